@@ -90,13 +90,9 @@ impl<T: Cacheable, C: Clock> Slot<T, C> {
     }
 
     async fn request(&self, request: impl Future<Output = Read<T>>) -> Read<T> {
-        self.requests.update(|count| count + 1);
+        let _in_flight = InFlight::begin(self);
         let result = request.await;
-        self.requests.update(|count| count - 1);
         self.held.replace(result.clone().ok().map(|value| (value, self.clock.now().tick)));
-        if let Some(update) = self.waiting.take() {
-            self.update(update);
-        }
         result
     }
 
@@ -127,6 +123,25 @@ impl<T: Cacheable, C: Clock> Slot<T, C> {
                 }
                 _ => inbox.post(Trigger::Changed),
             }
+        }
+    }
+}
+
+/// A slot can outlive the worker whose request it awaits, so that request must end even if dropped.
+struct InFlight<'a, T: Cacheable, C: Clock>(&'a Slot<T, C>);
+
+impl<'a, T: Cacheable, C: Clock> InFlight<'a, T, C> {
+    fn begin(slot: &'a Slot<T, C>) -> Self {
+        slot.requests.update(|count| count + 1);
+        Self(slot)
+    }
+}
+
+impl<T: Cacheable, C: Clock> Drop for InFlight<'_, T, C> {
+    fn drop(&mut self) {
+        self.0.requests.update(|count| count - 1);
+        if let Some(update) = self.0.waiting.take() {
+            self.0.update(update);
         }
     }
 }
@@ -170,5 +185,31 @@ impl Cacheable for ConnectionSync {
         } else {
             Some(Trigger::CheckNow)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use futures::FutureExt;
+
+    use super::*;
+    use crate::pass::Version;
+
+    #[test]
+    fn a_dropped_request_holds_back_no_update() {
+        let slot = Slot::<Entry>::default();
+        let at = |version| Rc::new(Entry::new(Version::new(version).unwrap(), None));
+        let cached = || slot.read(Freshness::Any, true, pending()).now_or_never();
+
+        let mut request = Box::pin(slot.read(Freshness::Live, true, pending()));
+        assert_eq!((&mut request).now_or_never(), None);
+        slot.update(Update::Is(at("1")));
+        drop(request);
+        assert_eq!(cached(), Some(Ok(Some(at("1")))));
+
+        slot.update(Update::Is(at("2")));
+        assert_eq!(cached(), Some(Ok(Some(at("2")))));
     }
 }
