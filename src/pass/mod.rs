@@ -15,6 +15,7 @@ mod memory;
 #[cfg(test)]
 mod mistakes;
 mod objects;
+mod orders;
 mod pacing;
 mod pods;
 mod recovery;
@@ -145,7 +146,8 @@ impl<W: World> Pass<'_, W> {
         }
         self.effort = self.effort.max(Effort::Triggered);
 
-        let mut conclusion = self.conclude(&snapshot).await?;
+        let (mut conclusion, confirmed_at) =
+            self.confirming_orders(&snapshot, async |pass| pass.conclude(&snapshot).await).await?;
         if planted(Bug::AskingBeforeTheSnapshot) {
             snapshot = self.snapshot().await?.ok_or(Stop::LostRace)?;
             conclusion.findings =
@@ -162,7 +164,7 @@ impl<W: World> Pass<'_, W> {
             if !is_pinned && conclusion.findings.iter().any(Finding::needs_repair) {
                 self.report(&mut snapshot, &conclusion).await?;
             }
-            self.repair(&snapshot, &answer, &mut conclusion.findings).await?;
+            self.repair(&snapshot, &answer, &mut conclusion.findings, confirmed_at).await?;
         }
         if self.lost_a_race && self.memory.conflicts < QUIET_RETRIES {
             return Ok(());
@@ -196,12 +198,13 @@ impl<W: World> Pass<'_, W> {
         snapshot: &Snapshot,
         answer: &Answer,
         findings: &mut [Finding],
+        confirmed_at: Option<Tick>,
     ) -> Result<(), Stop> {
         self.outcome.wake.retry_at =
             contest::review(findings, answer, self.memory, self.world.now().tick);
         let mut repairs = Repairs::default();
         if self.memory.owes_wake || findings.iter().any(Finding::needs_repair) {
-            self.confirm_orders(snapshot).await?;
+            self.confirm_orders(snapshot, confirmed_at).await?;
             repairs = repair::repair(self.world, snapshot, answer, findings, self.memory).await;
         }
         self.lost_a_race |= repairs.lost_a_race;
@@ -217,21 +220,6 @@ impl<W: World> Pass<'_, W> {
             self.memory.forget_other_databases(&answer.identity);
         }
         Ok(())
-    }
-
-    /// No write of a copy is conditional on the ConnectionSync, and the cache may not show yet that
-    /// a person has set Observe, accepted another database or deleted it.
-    async fn confirm_orders(&mut self, snapshot: &Snapshot) -> Result<(), Stop> {
-        if planted(Bug::TrustingACachedSpec) {
-            return Ok(());
-        }
-        let live = self.world.sync(Freshness::Live).await.map_err(Stop::Failed)?;
-        if live.is_some_and(|live| snapshot.has_the_orders_of(&live)) {
-            return Ok(());
-        }
-        mark(Mark::SpecChangedUnderThePass);
-        self.memory.reread_sync = true;
-        Err(Stop::LostRace)
     }
 
     /// Writes the status, by the same rule as a copy: conditional on the snapshot's version.

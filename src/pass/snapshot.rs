@@ -162,21 +162,13 @@ impl Snapshot {
     }
 
     pub fn check_now(&self) -> &str {
-        let annotations = self.sync.metadata.annotations.as_ref();
-        annotations.and_then(|all| all.get(annotation::CHECK_NOW)).map_or("", String::as_str)
+        check_now_of(&self.sync)
     }
 
     /// The description in the operator's status, or else in the ConfigMap that is built from it.
     pub fn own_description(&self) -> Option<String> {
         self.operators_copies()
             .find_map(|copy| Format::ClusterFile.parse(copy.text()?).ok()?.value.description)
-    }
-
-    /// Whether `sync` asks for the same as the ConnectionSync in this snapshot.
-    pub fn has_the_orders_of(&self, sync: &ConnectionSync) -> bool {
-        let pinned = sync.status.as_ref().and_then(|status| status.identity.as_deref());
-        sync.spec == self.sync.spec
-            && pinned == self.status().and_then(|status| status.identity.as_deref())
     }
 
     /// A person's choice overrides the pin.
@@ -192,6 +184,11 @@ pub fn namespace_of(sync: &ConnectionSync) -> &str {
 
 pub fn name_of(sync: &ConnectionSync) -> &str {
     sync.metadata.name.as_deref().unwrap_or_default()
+}
+
+pub fn check_now_of(sync: &ConnectionSync) -> &str {
+    let annotations = sync.metadata.annotations.as_ref();
+    annotations.and_then(|all| all.get(annotation::CHECK_NOW)).map_or("", String::as_str)
 }
 
 fn place_of(spec: &TargetSpec, home: &str) -> Option<Place> {

@@ -44,6 +44,43 @@ steps:
 }
 
 #[test]
+fn observe_stops_a_pass_that_waits_for_a_recovery() {
+    holds(
+        "
+halls: [{name: a, interval: 1h, targets: [{name: app}]}]
+steps:
+  - start: a
+  - wait: 5s
+  - outage: 2s
+  - write: {hall: a, copy: app, value: empty}
+  - wait: 1s
+  - observe: a
+  - wait: 10s
+  - expect: {hall: a, reason: Drifted, writes: 0}
+",
+    );
+}
+
+#[test]
+fn an_old_confirmation_does_not_vouch_for_a_silent_watch() {
+    holds(
+        "
+halls: [{name: a, interval: 1h, targets: [{name: app}]}]
+steps:
+  - start: a
+  - wait: 5s
+  - trap: {hall: a, at: afterAnswer, pause: 10s}
+  - write: {hall: a, copy: app, value: empty}
+  - wait: 3s
+  - dropEvents: {hall: a, for: 1m}
+  - observe: a
+  - wait: 20s
+  - expect: {hall: a, reason: Drifted, writes: 0}
+",
+    );
+}
+
+#[test]
 fn a_mistyped_seed_is_not_pinned_while_the_operators_copies_are_empty() {
     holds_but_for(
         Bug::PinningWithoutADescription,
