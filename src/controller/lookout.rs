@@ -20,8 +20,7 @@ pub struct Lookout {
     inbox: Rc<Inbox>,
     home: String,
     follower: RefCell<Option<Rc<Follower>>>,
-    /// What the last pass heard, and what the last poll did.
-    verified: RefCell<Option<Rc<Answer>>>,
+    /// What the last poll heard.
     polled: RefCell<Option<Rc<Answer>>>,
     survey: Rc<RefCell<Option<Survey>>>,
     naming: RefCell<Option<Task>>,
@@ -34,7 +33,6 @@ impl Lookout {
             inbox: inbox.clone(),
             home: home.to_owned(),
             follower: RefCell::default(),
-            verified: RefCell::default(),
             polled: RefCell::default(),
             survey: Rc::default(),
             naming: RefCell::default(),
@@ -56,9 +54,8 @@ impl Lookout {
             self.stop();
             follower.add(&(self.clone() as Rc<dyn Listener>));
             self.follower.replace(Some(follower));
-            self.polled.replace(Some(verified.clone()));
+            self.polled.replace(Some(verified));
         }
-        self.verified.replace(Some(verified));
         if periods.survey(connection).is_zero() {
             publish(&self.survey, Survey::default(), &self.inbox);
         }
@@ -74,11 +71,8 @@ impl Lookout {
 impl Listener for Lookout {
     /// Only a change counts: a pass has its own retries, and its own ways in for a stranded connection.
     fn polled(&self, answer: Option<&Rc<Answer>>) {
-        let before = self.polled.replace(answer.cloned());
-        let has_recovered = before.is_none();
-        if before.as_ref() != answer && (has_recovered || self.verified.borrow().as_ref() != answer)
-        {
-            self.inbox.post(Trigger::Changed);
+        if self.polled.replace(answer.cloned()).as_ref() != answer {
+            self.inbox.post(answer.cloned().map_or(Trigger::Changed, Trigger::Polled));
         }
     }
 

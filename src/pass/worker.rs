@@ -37,7 +37,8 @@ pub async fn work(host: &impl Host) {
             continue;
         }
         let now = host.now().tick;
-        pacer.note(host.take_triggers(), verified(&memory), now);
+        let settled = memory.answer().filter(|_| memory.failures == 0);
+        pacer.note(host.take_triggers().beyond(settled), verified(&memory), now);
         if let Some(wait) = pacer.next_at().checked_sub(now).filter(|wait| !wait.is_zero()) {
             host.within(wait, host.triggered()).await;
             continue;

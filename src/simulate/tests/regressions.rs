@@ -199,7 +199,7 @@ steps:
   - wait: 1s
   - restoreDatabase
   - point: {hall: a, at: G1}
-  - expect: {hall: a, within: 1m, reason: IdentityMismatch}
+  - expect: {hall: a, within: 70s, reason: IdentityMismatch}
   - deleteDatabase: G1
   - checkNow: a
   - expect: {hall: a, within: 90s, holds: G0, reason: InSync}

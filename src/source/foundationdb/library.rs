@@ -183,8 +183,13 @@ async fn converse(mut process: Confined, queue: mpsc::Receiver<Request>, ledger:
 
 /// After a failed write it waits, so that the child's last words are still read.
 async fn send_requests(mut queue: mpsc::Receiver<Request>, mut stdin: ChildStdin) {
-    while let Some(request) = queue.recv().await {
-        let _ = stdin.write_all(format!("{}\n", serde_json::json!(request)).as_bytes()).await;
+    let mut requests = Vec::new();
+    while queue.recv_many(&mut requests, MAX_IN_FLIGHT).await > 0 {
+        let lines: String = requests
+            .drain(..)
+            .map(|request| serde_json::json!(request).to_string() + "\n")
+            .collect();
+        let _ = stdin.write_all(lines.as_bytes()).await;
     }
 }
 
