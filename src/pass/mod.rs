@@ -54,6 +54,10 @@ use snapshot::Snapshot;
 const QUIET_RETRIES: u32 = 3;
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const SLOWEST_RETRY: Duration = Duration::from_secs(30);
+/// An answer that took this long waited for a recovery, whose end every hall hears at one moment.
+const SLOW_ANSWER: Duration = Duration::from_millis(250);
+/// Status then waits this long: writing it costs an API server more than another hall's whole repair.
+const RIGHT_OF_WAY: Duration = Duration::from_millis(100);
 
 /// What a pass found out.
 pub struct Conclusion {
@@ -108,7 +112,15 @@ pub async fn run(world: &impl World, memory: &mut Memory, effort: Effort) -> Out
         error: None,
         wake: Wake { interval: SLOWEST_RETRY, retry_at: None, recount_at: None },
     };
-    let mut pass = Pass { world, memory, effort, outcome, lost_a_race: false, failed: false };
+    let mut pass = Pass {
+        world,
+        memory,
+        effort,
+        outcome,
+        gives_way: false,
+        lost_a_race: false,
+        failed: false,
+    };
     match pass.steps().await {
         Ok(()) => {}
         Err(Stop::LostRace) => pass.lost_a_race = true,
@@ -122,6 +134,8 @@ struct Pass<'a, W> {
     memory: &'a mut Memory,
     effort: Effort,
     outcome: Outcome,
+    /// Other halls are probably being repaired through the same API server just now.
+    gives_way: bool,
     lost_a_race: bool,
     failed: bool,
 }
@@ -146,6 +160,7 @@ impl<W: World> Pass<'_, W> {
         }
         self.effort = self.effort.max(Effort::Triggered);
 
+        let asked_at = self.world.now().tick;
         let (mut conclusion, confirmed_at) =
             self.confirming_orders(&snapshot, async |pass| pass.conclude(&snapshot).await).await?;
         if planted(Bug::AskingBeforeTheSnapshot) {
@@ -165,6 +180,9 @@ impl<W: World> Pass<'_, W> {
                 self.report(&mut snapshot, &conclusion).await?;
             }
             self.repair(&snapshot, &answer, &mut conclusion.findings, confirmed_at).await?;
+            self.gives_way = !self.outcome.repaired.is_empty()
+                && conclusion.at.tick >= asked_at + SLOW_ANSWER
+                && snapshot.peers.iter().any(|peer| peer.remote.is_none());
         }
         if self.lost_a_race && self.memory.conflicts < QUIET_RETRIES {
             return Ok(());
@@ -235,6 +253,9 @@ impl<W: World> Pass<'_, W> {
         let status = self.outcome.status.insert(report.status);
         if !must_write && self.effort != Effort::Requested {
             return Ok(());
+        }
+        if self.gives_way {
+            self.world.sleep(RIGHT_OF_WAY).await;
         }
         let written = self.world.write_status(&snapshot.sync, status).await.map_err(|error| {
             self.memory.reread_sync = true;

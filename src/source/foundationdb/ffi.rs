@@ -163,7 +163,7 @@ pub struct Database {
     handle: Owned,
 }
 
-type Values = [Option<Vec<u8>>; 2];
+pub type Values = [Option<Vec<u8>>; 2];
 
 impl Database {
     /// Both keys, in one new transaction that waits through a recovery until `deadline`.

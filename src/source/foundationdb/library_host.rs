@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     thread,
     time::{Duration, Instant},
@@ -85,34 +85,58 @@ type Connections = HashMap<String, (Arc<Connection>, Instant)>;
 
 struct Connection {
     database: ffi::Database,
-    /// The deadline of the next poll.
-    patience: Mutex<Duration>,
+    /// The deadline of the next poll. `None` until a read has been answered, and after one that was not.
+    patience: Mutex<Option<Duration>>,
+    reads_in_flight: AtomicUsize,
     _cluster_file: TempPath,
+}
+
+impl Connection {
+    /// A pass is waiting out a recovery. A poll would only add to the rush when that ends.
+    fn is_awaited(&self) -> bool {
+        lock(&self.patience).is_none() && self.reads_in_flight.load(Ordering::Relaxed) > 0
+    }
+
+    fn read(&self, deadline: Duration) -> Result<ffi::Values, String> {
+        let began = Instant::now();
+        self.reads_in_flight.fetch_add(1, Ordering::Relaxed);
+        let values = self.database.read_system_keys(KEYS, deadline);
+        self.reads_in_flight.fetch_sub(1, Ordering::Relaxed);
+        let patience = (began.elapsed() * PATIENCE_IN_READS).clamp(LEAST_PATIENCE, READ_DEADLINE);
+        *lock(&self.patience) = values.is_ok().then_some(patience);
+        values
+    }
 }
 
 impl Pool<'_> {
     fn answer(&self, way: &str, poll_period: Option<Duration>) -> Result<Keys, String> {
+        match poll_period {
+            Some(period) => self.poll(way, period),
+            None => self.read(self.connection(way)?, READ_DEADLINE),
+        }
+    }
+
+    fn poll(&self, way: &str, period: Duration) -> Result<Keys, String> {
         let began = Instant::now();
+        let may_go_on = || {
+            began.elapsed().saturating_add(period) < LONGEST_POLL
+                && !self.is_closing.load(Ordering::Relaxed)
+        };
         loop {
-            let keys = self.read(way, poll_period.is_some())?;
-            let goes_on = |period: &Duration| {
-                keys.coordinators == way
-                    && began.elapsed().saturating_add(*period) < LONGEST_POLL
-                    && !self.is_closing.load(Ordering::Relaxed)
-            };
-            let Some(period) = poll_period.filter(goes_on) else { return Ok(keys) };
+            let connection = self.connection(way)?;
+            if !(connection.is_awaited() && may_go_on()) {
+                let deadline = lock(&connection.patience).unwrap_or(READ_DEADLINE);
+                let keys = self.read(connection, deadline)?;
+                if keys.coordinators != way || !may_go_on() {
+                    return Ok(keys);
+                }
+            }
             thread::sleep(period);
         }
     }
 
-    fn read(&self, way: &str, is_poll: bool) -> Result<Keys, String> {
-        let (connection, began) = (self.connection(way)?, Instant::now());
-        let deadline = if is_poll { *lock(&connection.patience) } else { READ_DEADLINE };
-        let read = connection.database.read_system_keys(KEYS, deadline);
-        *lock(&connection.patience) = match read {
-            Ok(_) => (began.elapsed() * PATIENCE_IN_READS).clamp(LEAST_PATIENCE, READ_DEADLINE),
-            Err(_) => READ_DEADLINE,
-        };
+    fn read(&self, connection: Arc<Connection>, deadline: Duration) -> Result<Keys, String> {
+        let read = connection.read(deadline);
         if read.is_err() && deadline == READ_DEADLINE {
             // It may be stranded, so the next read starts afresh from its string.
             lock(&self.open).retain(|_, (other, _)| !Arc::ptr_eq(other, &connection));
@@ -136,8 +160,12 @@ impl Pool<'_> {
             let file = tempfile::NamedTempFile::new_in(self.directory)
                 .and_then(|mut file| file.write_all(way.as_bytes()).map(|()| file.into_temp_path()))
                 .map_err(|error| format!("no private cluster file could be made: {error}"))?;
-            let (database, patience) = (self.client.open(&file)?, Mutex::new(READ_DEADLINE));
-            Arc::new(Connection { database, patience, _cluster_file: file })
+            Arc::new(Connection {
+                database: self.client.open(&file)?,
+                patience: Mutex::default(),
+                reads_in_flight: AtomicUsize::default(),
+                _cluster_file: file,
+            })
         };
         open.insert(way.to_owned(), (connection.clone(), Instant::now()));
         Ok(connection)
