@@ -55,6 +55,12 @@ impl Api {
         })
     }
 
+    /// For another server that speaks JSON over plain HTTP.
+    pub fn plain(url: &str) -> Self {
+        let _entered = RUNTIME.enter();
+        Self { client: kube::Config::new(url.parse().unwrap()).try_into().unwrap() }
+    }
+
     /// The status code, which is 0 when there was no reply, and the body. PATCH is a merge patch.
     pub fn send(&self, method: Method, path: &str, body: &Json) -> (u16, Json) {
         RUNTIME.block_on(self.send_async(method, path, body))

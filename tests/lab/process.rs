@@ -81,9 +81,13 @@ struct Reaped(Child);
 
 impl Drop for Reaped {
     fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
+        reap(&mut self.0);
     }
+}
+
+fn reap(child: &mut Child) {
+    let _ = child.kill();
+    let _ = child.wait();
 }
 
 /// Runs `command` to its end, within a deadline.
@@ -155,8 +159,7 @@ impl Process {
 
     /// `kill -9`.
     pub fn kill(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        reap(&mut self.child);
     }
 
     /// Kills it if it still runs, and starts it as before.
@@ -170,9 +173,10 @@ impl Process {
         kilobytes(self.id(), field)
     }
 
-    /// User and system time, without its children's.
-    pub fn cpu_time(&self) -> Duration {
-        cpu_time(self.id())
+    /// User and system time: its own, and that of its children, live and ended.
+    pub fn cpu_times(&self) -> [Duration; 2] {
+        let [own, ended] = cpu_times(self.id());
+        [own, ended + self.children().into_iter().flat_map(cpu_times).sum::<Duration>()]
     }
 
     pub fn children(&self) -> Vec<u32> {
@@ -211,9 +215,13 @@ pub fn kilobytes(id: u32, field: &str) -> u64 {
     value.and_then(|value| value.trim_end_matches("kB").trim().parse().ok()).unwrap_or(0)
 }
 
-pub fn cpu_time(id: u32) -> Duration {
-    let ticks = stat(id).into_iter().skip(11).take(2).map(|field| field.parse::<u64>().unwrap());
-    Duration::from_millis(ticks.sum::<u64>() * 10)
+/// Its own, and that of the children that it has waited for.
+fn cpu_times(id: u32) -> [Duration; 2] {
+    let fields = stat(id);
+    [11, 13].map(|first| {
+        let ticks = fields.iter().skip(first).take(2).map(|field| field.parse::<u64>().unwrap());
+        Duration::from_millis(ticks.sum::<u64>() * 10)
+    })
 }
 
 /// The fields of `/proc/PID/stat` that follow the program's name.

@@ -1,58 +1,38 @@
 //! From the database's first answer with a new string to all three halls repaired.
 
-use std::{collections::HashMap, path::Path, thread, time::Duration};
+use std::{thread, time::Duration};
 
-use chrono::Utc;
+use chrono::DateTime;
 use serde_json::json;
 
 use crate::{
     floor::{Patches, Reader},
     lab::{
-        Api, Controller, Flavour, FoundationDb, Hall, Kind, Lab, Process, eventually,
+        Api, Controller, Copies, Database, Flavour, Kind, Lab, Process, eventually, eventually_eq,
         foundationdb::HALLS,
-        operator::{self, Operated},
     },
-    table::{Row, Samples, megabytes},
+    table::{Row, Samples},
 };
 
 /// The contenders take turns of this many changes, so that each meets the machine's moods alike.
 const TURN: usize = 5;
 /// For the database to settle after a recovery.
-const REST: Duration = Duration::from_secs(2);
+pub const REST: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Contender {
     Floor,
-    Library,
+    OpenConnection,
     MonitorsAndFdbcli,
 }
 
-struct Race<'a> {
-    lab: &'a Lab,
-    database: FoundationDb,
-    halls: [Hall; 3],
-    reader: Reader,
-    floors_api: Api,
-}
-
-pub fn of_hallsync(lab: &Lab, changes: usize) -> Vec<Row> {
+pub fn on_foundationdb(lab: &Lab, changes: usize) -> Vec<Row> {
     if let Some(lack) = Flavour::Library.lack() {
         return vec![Row::not_measured("Convergence", lack)];
     }
-    let database = lab.foundationdb();
-    let halls = HALLS.map(|hall| lab.hall(hall, &database.string(), &json!({"interval": "1h"})));
-    let (reader, floors_api) =
-        (Reader::open(lab, &database.string()), Api::connect(&lab.kubernetes.kubeconfig));
-    let mut race = Race { lab, database, halls, reader, floors_api };
-
-    let mut results = [Contender::Floor, Contender::Library, Contender::MonitorsAndFdbcli]
-        .map(|contender| (contender, Samples::default()));
-    for done in (0..changes).step_by(TURN) {
-        for (contender, samples) in &mut results {
-            race.turn(*contender, TURN.min(changes - done), samples);
-        }
-    }
-    let [floor, library, fdbcli] = results.map(|(_, samples)| samples);
+    let contenders = [Contender::Floor, Contender::OpenConnection, Contender::MonitorsAndFdbcli];
+    let [floor, library, fdbcli] =
+        Race::new(lab, Database::FoundationDb(lab.foundationdb())).run(contenders, changes);
     let is_near =
         library.median() <= 1.5 * floor.median() && library.worst() <= floor.worst() + 250.0;
     vec![
@@ -66,49 +46,94 @@ pub fn of_hallsync(lab: &Lab, changes: usize) -> Vec<Row> {
     ]
 }
 
-impl Race<'_> {
-    fn turn(&mut self, contender: Contender, changes: usize, samples: &mut Samples) {
-        let running = self.start(contender);
-        for _ in 0..changes {
-            thread::sleep(REST + Duration::from_millis(fastrand::u64(..500)));
-            let (old, written) = (self.database.string(), self.lab.copy_writes().len());
-            let patches = (contender == Contender::Floor)
-                .then(|| Patches::prepare(&self.floors_api, &self.halls));
-            let answered = thread::scope(|scope| {
-                // Every contender's clock starts at this same reader's first answer.
-                let reading = scope.spawn(|| {
-                    let (new, answered) = self.reader.next_after(&old);
-                    patches.iter().for_each(|patches| patches.send(&new));
-                    answered
-                });
-                self.database.order_a_move();
-                reading.join().unwrap()
-            });
-            thread::sleep(REST / 2);
-            let last = eventually("all six patches", || {
-                self.lab.copy_writes().into_iter().nth(written + 5)
-            });
-            samples.record(answered, last.ended);
-            self.database.wait_until_it_answers();
-            self.halls.iter().for_each(|hall| hall.wait_for_copies(&self.database.string()));
+/// No recovery gives warning here, so the time is mostly the wait for the next poll.
+pub fn on_etcd(lab: &Lab, changes: usize) -> Vec<Row> {
+    let contenders = [Contender::Floor, Contender::OpenConnection];
+    let [floor, polled] = Race::new(lab, Database::Etcd(lab.etcd(3))).run(contenders, changes);
+    vec![floor.row("Convergence on etcd: the floor"), polled.row("Convergence on etcd: polling")]
+}
+
+struct Race<'a> {
+    lab: &'a Lab,
+    database: Database,
+    halls: [Copies; 3],
+    reader: Reader,
+    floors_api: Api,
+}
+
+impl<'a> Race<'a> {
+    fn new(lab: &'a Lab, database: Database) -> Self {
+        let (string, spec) = (database.string(), json!({"interval": "1h"}));
+        let halls = HALLS.map(|hall| database.add_hall(lab, hall, &string, &spec));
+        let (reader, floors_api) =
+            (Reader::open(lab, &database), Api::connect(&lab.kubernetes.kubeconfig));
+        Self { lab, database, halls, reader, floors_api }
+    }
+
+    fn run<const N: usize>(mut self, contenders: [Contender; N], changes: usize) -> [Samples; N] {
+        let mut results = contenders.map(|_| Samples::default());
+        for done in (0..changes).step_by(TURN) {
+            for (contender, samples) in contenders.into_iter().zip(&mut results) {
+                let (controllers, monitors) = self.start(contender);
+                (done..changes).take(TURN).for_each(|_| self.time_a_change(contender, samples));
+                for mut controller in controllers {
+                    controller.terminate();
+                }
+                let pods = self.lab.objects(Kind::Pod);
+                HALLS.iter().take(monitors.len()).for_each(|pod| pods.delete(pod));
+            }
         }
-        for mut controller in running.0 {
-            controller.terminate();
+        results
+    }
+
+    fn time_a_change(&mut self, contender: Contender, samples: &mut Samples) {
+        let copies = self.held().len();
+        thread::sleep(REST + Duration::from_millis(fastrand::u64(..500)));
+        let (old, written) = (self.database.string(), self.lab.copy_writes().len());
+        let patches = (contender == Contender::Floor)
+            .then(|| Patches::prepare(&self.floors_api, &self.lab.namespace, &self.halls));
+        let (new, answered) = thread::scope(|scope| {
+            let reading = scope.spawn(|| {
+                let (new, answered) = self.reader.next_after(&old);
+                patches.iter().for_each(|patches| patches.send(&new));
+                (new, answered)
+            });
+            match &mut self.database {
+                // Waiting for its answer would put one more client in the race.
+                Database::FoundationDb(database) => database.order_a_move(),
+                etcd @ Database::Etcd(_) => drop(etcd.change()),
+            }
+            reading.join().unwrap()
+        });
+        thread::sleep(REST / 2);
+        let writes = eventually("every patch", || {
+            Some(self.lab.copy_writes().split_off(written)).filter(|writes| writes.len() >= copies)
+        });
+        // A contender may hear before the reader does, and its first patch then proves an answer.
+        let began = writes.iter().map(|write| write.began).fold(answered, DateTime::min);
+        samples.record(began, writes.iter().map(|write| write.ended).max().unwrap());
+
+        if let Database::FoundationDb(database) = &mut self.database {
+            database.wait_until_it_answers();
         }
-        let pods = self.lab.objects(Kind::Pod);
-        HALLS.iter().take(running.1.len()).for_each(|pod| pods.delete(pod));
+        assert_eq!(new, self.database.string());
+        eventually_eq("the copies", &vec![new; copies], || self.held());
+    }
+
+    fn held(&self) -> Vec<String> {
+        self.halls.iter().flat_map(Copies::held).collect()
     }
 
     fn start(&self, contender: Contender) -> (Vec<Controller>, Vec<Process>) {
         let (lab, mut controllers, mut monitors) = (self.lab, Vec::new(), Vec::new());
-        for hall in self.halls.iter().filter(|_| contender != Contender::Floor) {
-            let mut command = lab.controller_command(&hall.name);
+        for hall in HALLS.into_iter().filter(|_| contender != Contender::Floor) {
+            let mut command = lab.controller_command(hall);
             // A turn is so short that the scan after each start would fall on a change each time.
             command.arg("--client-scan-period=0s");
             if contender == Contender::MonitorsAndFdbcli {
                 command.arg("--no-client-library");
-                lab.pod(&hall.name, &hall.pod_labels());
-                monitors.push(lab.monitor(&hall.name, &self.database.cluster_file(&hall.name)));
+                lab.pod(hall, &Database::pod_labels(hall));
+                monitors.extend(self.database.live_file(hall).map(|file| lab.monitor(hall, &file)));
             }
             let controller = controllers.push_mut(lab.start_controller(command));
             eventually("its first answer", || {
@@ -117,50 +142,4 @@ impl Race<'_> {
         }
         (controllers, monitors)
     }
-}
-
-/// From the annotation of a pod in each hall, which is all that can wake the operator.
-pub fn of_operators(lab: &Lab) -> Vec<Row> {
-    let binaries = operator::binaries();
-    if binaries.is_empty() {
-        return vec![Row::not_measured("The operator alone", operator::VARIABLE)];
-    }
-    let own_lab = || Lab::new(lab.kubernetes.clone(), lab.flavour);
-    binaries.iter().flat_map(|binary| of_operator(&own_lab(), binary)).collect()
-}
-
-fn of_operator(lab: &Lab, binary: &Path) -> [Row; 2] {
-    let (mut operated, mut samples) = (Operated::start(lab, binary), Samples::default());
-    for _ in 0..TURN {
-        let string = operated.move_coordinators();
-        thread::sleep(REST);
-        let (pods, began) = (lab.objects(Kind::Pod), Utc::now());
-        for hall in &operated.halls {
-            pods.annotate(
-                &Operated::pod(hall),
-                "foundationdb.org/cluster-file-change",
-                began.to_string(),
-            );
-        }
-        operated.halls.iter().for_each(|hall| hall.wait_for_copies(&string));
-        operated.wait_until_idle();
-        // It writes each copy more than once, and the first write of the string is the repair.
-        let mut repaired = HashMap::new();
-        for write in
-            lab.copy_writes().into_iter().filter(|write| write.body.to_string().contains(&string))
-        {
-            repaired.entry(write.name).or_insert(write.ended);
-        }
-        samples.record(began, repaired.into_values().max().unwrap());
-    }
-    let name = binary.file_name().unwrap().display();
-    let resident = megabytes(operated.process.kilobytes("VmRSS"));
-    [
-        samples.row(&format!("{name}: from a pod's annotation")),
-        Row::new(
-            &format!("{name}: memory, with three pods"),
-            format!("{resident:.0} MB resident"),
-            json!({"residentMB": resident}),
-        ),
-    ]
 }

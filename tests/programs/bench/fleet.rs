@@ -1,4 +1,4 @@
-//! One idle controller in a crowded namespace.
+//! One idle controller in a crowded namespace, and another with a tenth of its work.
 
 use std::{
     collections::HashMap,
@@ -11,8 +11,7 @@ use serde_json::{Value as Json, json};
 use crate::{
     in_parallel,
     lab::{
-        Controller, Database, Flavour, Kind, Lab, Request, eventually,
-        process::{cpu_time, kilobytes},
+        Controller, Database, Flavour, Kind, Lab, Process, Request, eventually, process::kilobytes,
         wait,
     },
     table::{Row, megabytes},
@@ -23,8 +22,9 @@ const SYNCS: usize = 30;
 const PODS: usize = 500;
 const CONFIG_MAPS: usize = 1000;
 const SETTLING: Duration = Duration::from_secs(20);
-/// Long enough for two of the heartbeats in status.
-const WINDOW: Duration = Duration::from_secs(140);
+/// Long enough for the slowest routine, the scan for stale clients.
+const WINDOW: Duration = Duration::from_mins(6);
+const SCRAPE_PERIOD: Duration = Duration::from_secs(30);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,11 +37,22 @@ struct Cost {
 }
 
 pub fn measure(lab: &Lab) -> Vec<Row> {
-    let mut databases = Vec::new();
-    grow(lab, 0, &mut databases);
-    let (tenth, _) = idle(lab, &databases);
-    (1..10).for_each(|tenth| grow(lab, tenth, &mut databases));
-    let (whole, writes) = idle(lab, &databases);
+    // Side by side, because an idle process's time depends on what else keeps the CPU's caches busy.
+    let small_lab = Lab::new(lab.kubernetes.clone(), lab.flavour);
+    let fleets = [Fleet::start(lab, 10), Fleet::start(&small_lab, 1)];
+    wait::poll(SETTLING, || None::<()>);
+
+    let (written, began) = (lab.writes().len(), Instant::now());
+    let before = fleets.each_ref().map(|fleet| fleet.controller.cpu_times());
+    while began.elapsed() < WINDOW {
+        wait::poll(SCRAPE_PERIOD, || None::<()>);
+        fleets.iter().for_each(|fleet| drop(fleet.controller.metrics()));
+    }
+    let [whole, tenth] = [0, 1].map(|index| fleets[index].cost(before[index], began.elapsed()));
+    let writes = lab.writes().split_off(written);
+    for mut fleet in fleets {
+        fleet.controller.terminate();
+    }
 
     let is_small = whole.resident_mb < 40.0 && whole.cpu_percent < 2.0;
     let growth = [whole.resident_mb / tenth.resident_mb, whole.cpu_percent / tenth.cpu_percent];
@@ -57,11 +68,7 @@ pub fn measure(lab: &Lab) -> Vec<Row> {
         tenth
             .row("A tenth of that")
             .against("growth at most linear", growth.iter().all(|&by| by <= 10.0)),
-        Row::new(
-            &format!("Its children, following {} databases", databases.len()),
-            children,
-            Json::Null,
-        ),
+        Row::new("Its children, following 10 databases", children, Json::Null),
     ]
 }
 
@@ -69,17 +76,17 @@ impl Cost {
     fn row(&self, measure: &str) -> Row {
         let Self { resident_mb, peak_mb, cpu_percent, .. } = self;
         let result = format!(
-            "{resident_mb:.1} MB resident (peak {peak_mb:.1}), {cpu_percent:.2}% of a core"
+            "{resident_mb:.1} MB resident (peak {peak_mb:.1}), {cpu_percent:.3}% of a core"
         );
         Row::new(measure, result, json!(self))
     }
 }
 
-fn grow(lab: &Lab, tenth: usize, databases: &mut Vec<Database>) {
-    let database = databases.push_mut(match lab.flavour {
+fn grow(lab: &Lab, tenth: usize) -> Database {
+    let database = match lab.flavour {
         Flavour::StandIn => Database::Etcd(lab.etcd(1)),
         _ => Database::FoundationDb(lab.small_foundationdb("mydb")),
-    });
+    };
     let (string, hall) = (database.string(), |index| format!("h{}", tenth * SYNCS + index % SYNCS));
     for index in 0..SYNCS {
         let name = format!("db{}", (tenth * SYNCS + index) / 3);
@@ -99,6 +106,7 @@ fn grow(lab: &Lab, tenth: usize, databases: &mut Vec<Database>) {
         config_maps
             .create(&json!({"metadata": {"name": name}, "data": {"settings": "x".repeat(2000)}}));
     });
+    database
 }
 
 /// A monitored database pod, with about as much in it as the operator puts there.
@@ -130,39 +138,40 @@ fn pod(name: &str, hall: &str, string: &str) -> Json {
     })
 }
 
-/// With every setting at its default.
-fn idle(lab: &Lab, databases: &[Database]) -> (Cost, Vec<Request>) {
-    let mut controller = lab.start_controller(lab.hallsync(&["controller", "-n", &lab.namespace]));
-    let file = lab.site.file("fdb.cluster", databases[0].string());
-    let _monitor = lab.monitor("pod-0-0", &file);
-    eventually("every pod to be counted", || {
-        let syncs = lab.objects(Kind::Sync).list();
-        let counted = syncs.iter().filter_map(|sync| sync["status"]["pods"]["inSync"].as_u64());
-        (counted.sum::<u64>() == (databases.len() * PODS) as u64).then_some(())
-    });
-    wait::poll(SETTLING, || None::<()>);
-
-    let (before, writes_before, began) =
-        (cpu_times(&controller), lab.writes().len(), Instant::now());
-    wait::poll(WINDOW, || None::<()>);
-    let after = cpu_times(&controller);
-    let percent = |index: usize| {
-        100.0 * after[index].saturating_sub(before[index]).div_duration_f64(began.elapsed())
-    };
-    let children = controller.children().into_iter().map(|child| kilobytes(child, "VmRSS"));
-    let cost = Cost {
-        cpu_percent: percent(0),
-        children_cpu_percent: percent(1),
-        resident_mb: megabytes(controller.kilobytes("VmRSS")),
-        peak_mb: megabytes(controller.kilobytes("VmHWM")),
-        children_resident_mb: megabytes(children.sum()),
-    };
-    controller.terminate();
-    (cost, lab.writes().split_off(writes_before))
+/// One namespace, and its controller, with every setting at the default.
+struct Fleet {
+    controller: Controller,
+    _monitor: Process,
+    _databases: Vec<Database>,
 }
 
-fn cpu_times(controller: &Controller) -> [Duration; 2] {
-    [controller.cpu_time(), controller.children().into_iter().map(cpu_time).sum()]
+impl Fleet {
+    fn start(lab: &Lab, tenths: usize) -> Self {
+        let databases: Vec<_> = (0..tenths).map(|tenth| grow(lab, tenth)).collect();
+        let controller = lab.start_controller(lab.hallsync(&["controller", "-n", &lab.namespace]));
+        let monitor = lab.monitor("pod-0-0", &lab.site.file("fdb.cluster", databases[0].string()));
+        eventually("every pod to be counted", || {
+            let syncs = lab.objects(Kind::Sync).list();
+            let counted = syncs.iter().filter_map(|sync| sync["status"]["pods"]["inSync"].as_u64());
+            (counted.sum::<u64>() == (tenths * PODS) as u64).then_some(())
+        });
+        Self { controller, _monitor: monitor, _databases: databases }
+    }
+
+    fn cost(&self, cpu_before: [Duration; 2], window: Duration) -> Cost {
+        let (controller, cpu) = (&self.controller, self.controller.cpu_times());
+        let percent = |index: usize| {
+            100.0 * cpu[index].saturating_sub(cpu_before[index]).div_duration_f64(window)
+        };
+        let children = controller.children().into_iter().map(|child| kilobytes(child, "VmRSS"));
+        Cost {
+            cpu_percent: percent(0),
+            children_cpu_percent: percent(1),
+            resident_mb: megabytes(controller.kilobytes("VmRSS")),
+            peak_mb: megabytes(controller.kilobytes("VmHWM")),
+            children_resident_mb: megabytes(children.sum()),
+        }
+    }
 }
 
 fn idle_writes(writes: &[Request]) -> Row {

@@ -13,6 +13,7 @@ mod text;
 mod convergence;
 mod fleet;
 mod floor;
+mod operator;
 mod pods;
 mod table;
 
@@ -29,7 +30,7 @@ use table::{Row, Table};
 struct Options {
     /// The parts to run [default: all]
     parts: Vec<Part>,
-    /// How many coordinator changes each contender gets
+    /// How many changes each contender gets
     #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u16).range(1..))]
     changes: u16,
     /// cargo passes this
@@ -40,6 +41,7 @@ struct Options {
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Part {
     Convergence,
+    Etcd,
     Monitor,
     Burst,
     Fleet,
@@ -58,11 +60,12 @@ fn main() {
         eprintln!("measuring: {part:?}");
         let lab = Lab::new(kubernetes.clone(), Flavour::best());
         let rows: Vec<Row> = match part {
-            Part::Convergence => convergence::of_hallsync(&lab, options.changes.into()),
+            Part::Convergence => convergence::on_foundationdb(&lab, options.changes.into()),
+            Part::Etcd => convergence::on_etcd(&lab, options.changes.into()),
             Part::Monitor => pods::monitor(&lab),
             Part::Burst => pods::burst(&lab),
             Part::Fleet => fleet::measure(&lab),
-            Part::Operator => convergence::of_operators(&lab),
+            Part::Operator => operator::measure(&lab),
         };
         table.rows.extend(rows);
     }
