@@ -51,6 +51,13 @@ pub fn real_library() -> Option<PathBuf> {
     places.into_iter().map(|place| fdbcli.with_file_name(place)).find(|path| path.is_file())
 }
 
+pub const NEXT_RELEASE: &str = "HALLSYNC_TEST_NEXT_FOUNDATIONDB";
+
+/// The `bin` and `lib` of a release that speaks a later protocol than the one on `PATH`.
+pub fn next_release() -> Option<PathBuf> {
+    std::path::absolute(std::env::var_os(NEXT_RELEASE)?).ok()
+}
+
 /// Everything that one lab's clients can reach.
 pub(super) struct Network {
     flavour: Flavour,
@@ -222,6 +229,13 @@ impl FoundationDb {
             self.backend.start(index, server);
         }
         self.wait_until_it_answers();
+    }
+
+    /// Restarts every server of a database without TLS as `release`, all at once, as the operator does.
+    pub fn upgrade(&mut self, release: &Path) {
+        self.stop_all();
+        self.backend = Box::new(real::Servers::new(&self.site, None).of_release(release));
+        self.start_all();
     }
 
     pub fn wait_until_it_answers(&mut self) {

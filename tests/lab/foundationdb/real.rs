@@ -1,6 +1,12 @@
 //! Real `fdbserver` processes, driven by real `fdbcli`.
 
-use std::{collections::BTreeMap, path::PathBuf, process::Command, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::Arc,
+    time::Duration,
+};
 
 use super::{Backend, Server};
 use crate::lab::{Identity, Process, Ran, Site, eventually_within, find_on_path, run};
@@ -11,16 +17,24 @@ const PATIENCE: Duration = Duration::from_mins(5);
 pub struct Servers {
     running: BTreeMap<usize, Process>,
     tls: Option<[PathBuf; 3]>,
+    /// Where `fdbserver` and `fdbcli` are, if not on `PATH`.
+    programs: Option<PathBuf>,
     site: Arc<Site>,
 }
 
 impl Servers {
     pub fn new(site: &Arc<Site>, tls: Option<&Identity>) -> Self {
-        Self { running: BTreeMap::new(), tls: tls.map(|tls| tls.save(site)), site: site.clone() }
+        let tls = tls.map(|tls| tls.save(site));
+        Self { running: BTreeMap::new(), tls, programs: None, site: site.clone() }
+    }
+
+    pub fn of_release(self, release: &Path) -> Self {
+        Self { programs: Some(release.join("bin")), ..self }
     }
 
     fn command(&self, name: &str) -> Command {
-        let mut command = self.site.command(find_on_path(name).unwrap());
+        let program = self.programs.as_ref().map(|programs| programs.join(name));
+        let mut command = self.site.command(program.or_else(|| find_on_path(name)).unwrap());
         let variables = ["FDB_TLS_CA_FILE", "FDB_TLS_CERTIFICATE_FILE", "FDB_TLS_KEY_FILE"];
         command.envs(variables.into_iter().zip(self.tls.iter().flatten()));
         command

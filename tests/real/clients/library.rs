@@ -1,6 +1,11 @@
 //! The client library: the fast path, and what happens when it fails.
 
-use std::{fs, path::Path, process::Command};
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
@@ -8,8 +13,10 @@ use serde_json::json;
 use super::wait_until_reached_with;
 use crate::{
     lab::{
-        Controller, Flavour, Lab, eventually, eventually_eq, foundationdb::real_library,
-        process::processes_in, run,
+        Controller, Flavour, Lab, eventually, eventually_eq,
+        foundationdb::{NEXT_RELEASE, next_release, real_library},
+        process::processes_in,
+        run,
     },
     runner::Test,
 };
@@ -23,8 +30,12 @@ pub fn tests() -> Vec<Test> {
         a_killed_child_is_replaced_and_none_outlives_the_controller,
         the_library_is_found_in_the_client_directory_and_on_the_loaders_path,
     ];
-    [with_the_library, tests![fdbcli_takes_over_from_a_library_that_is_broken_or_keeps_crashing]]
-        .concat()
+    let upgrade =
+        on_foundationdb![[Flavour::Library] => an_upgrade_of_the_database_needs_no_restart];
+    let upgrade =
+        upgrade.into_iter().map(|test| test.needing(NEXT_RELEASE, next_release().is_some()));
+    let fallback = tests![fdbcli_takes_over_from_a_library_that_is_broken_or_keeps_crashing];
+    with_the_library.into_iter().chain(upgrade).chain(fallback).collect()
 }
 
 fn controller_with_libraries_in(lab: &Lab, directory: &Path) -> Controller {
@@ -38,7 +49,7 @@ fn an_open_connection_follows_the_database_whatever_the_interval(lab: &Lab) {
     let hall = lab.hall("a", &database.string(), &json!({"interval": "1h"}));
     let mut command = lab.controller_command("a");
     let library_only = lab.site.directory("libraries");
-    std::os::unix::fs::symlink(real_library().unwrap(), library_only.join("libfdb_c.so")).unwrap();
+    symlink(real_library().unwrap(), library_only.join("libfdb_c.so")).unwrap();
     command.env("PATH", "/nonexistent").env(EXTERNAL_DIRECTORY, library_only);
     let controller = lab.start_controller(command);
     hall.sync.wait_for("InSync");
@@ -106,6 +117,38 @@ fn the_library_is_found_in_the_client_directory_and_on_the_loaders_path(lab: &La
         hall.sync.wait_for("InSync");
         assert_eq!(hall.sync.status()["reachedWith"], "libfdb_c");
     }
+}
+
+fn an_upgrade_of_the_database_needs_no_restart(lab: &Lab) {
+    let (mut database, next) = (lab.foundationdb(), next_release().unwrap());
+    let libraries = [real_library().unwrap(), next.join("lib/libfdb_c.so")];
+    let start = |name: &str, libraries: &[PathBuf]| {
+        let directory = lab.site.directory("libraries");
+        for (library, release) in libraries.iter().zip(["7.3", "7.4"]) {
+            symlink(library, directory.join(format!("libfdb_c_{release}.so"))).unwrap();
+        }
+        let hall = lab.hall(name, &database.string(), &json!({"interval": "1h"}));
+        let mut command = lab.controller_command(name);
+        command.env("PATH", "/nonexistent").env(EXTERNAL_DIRECTORY, directory);
+        let controller = lab.start_controller(command);
+        hall.sync.wait_for("InSync");
+        (hall, controller)
+    };
+    let (prepared, controller) = start("a", &libraries);
+    let (unprepared, _controller) = start("b", &libraries[..1]);
+    let children = controller.children();
+    let old = database.move_coordinators();
+    [&prepared, &unprepared].iter().for_each(|hall| hall.wait_for_copies(&old));
+
+    database.upgrade(&next);
+    for _ in 0..2 {
+        prepared.wait_for_copies(&database.move_coordinators());
+    }
+    assert_eq!(prepared.sync.status()["reachedWith"], "libfdb_c");
+    assert_eq!(controller.children(), children);
+    // This shows that the two releases really are deaf to each other.
+    unprepared.sync.wait_for("Unverified");
+    assert_eq!(unprepared.copies(), [old.clone(), old]);
 }
 
 fn fdbcli_takes_over_from_a_library_that_is_broken_or_keeps_crashing(lab: &Lab) {

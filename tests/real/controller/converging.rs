@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{assert_no_copy_was_written, next_step, settled_halls};
 use crate::{
     lab::{
-        Kind, Kubernetes, Lab, REPOSITORY, eventually, eventually_eq,
+        Hall, Kind, Kubernetes, Lab, REPOSITORY, eventually, eventually_eq,
         foundationdb::{HALLS, generation_id},
         run, stays,
     },
@@ -111,8 +111,7 @@ fn the_timer_alone_moves_every_hall(lab: &Lab) {
     // In namespaces of their own, no hall can learn it from another.
     let halls = HALLS.map(|name| {
         let namespace = lab.another_namespace();
-        let hall =
-            crate::lab::Hall::create(&lab.kubernetes.api, &namespace, name, &database.string());
+        let hall = Hall::create(&lab.kubernetes.api, &namespace, name, &database.string());
         hall.add_sync(&json!({}));
         let command = lab.hallsync(&["controller", "-n", &namespace, "--poll-period=0s"]);
         (hall, lab.start_controller(command))

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{assert_no_copy_was_written, config_map_target, next_step};
 use crate::{
-    lab::{Kind, Lab},
+    lab::{Hall, Kind, Lab},
     runner::Test,
 };
 
@@ -91,7 +91,7 @@ fn a_copy_that_only_looks_different_is_not_rewritten(lab: &Lab) {
 
 fn an_operators_config_map_is_refused_as_a_target(lab: &Lab) {
     let database = lab.small_foundationdb("mydb");
-    let other = crate::lab::Hall::create(&lab.kubernetes.api, &lab.namespace, "b", "");
+    let other = Hall::create(&lab.kubernetes.api, &lab.namespace, "b", "");
     let targets = [config_map_target(&other.config_map)];
     let hall = lab.hall("a", &database.string(), &json!({"targets": targets}));
     let controller = lab.controller("a");
