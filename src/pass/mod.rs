@@ -143,7 +143,7 @@ struct Pass<'a, W> {
 impl<W: World> Pass<'_, W> {
     async fn steps(&mut self) -> Result<(), Stop> {
         let Some(mut snapshot) = self.snapshot().await? else { return Ok(()) };
-        // A live read can overtake the watch, whose event then raises no trigger.
+        // With nothing cached to compare it to, a live read raises no trigger for what it finds.
         let checked = self.memory.check_now.replace(snapshot.check_now().to_owned());
         if checked.is_some_and(|checked| checked != snapshot.check_now())
             && self.effort < Effort::Requested

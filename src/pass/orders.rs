@@ -37,8 +37,6 @@ impl<W: World> Pass<'_, W> {
         let (world, began) = (self.world, self.world.now().tick);
         let (output, live) = futures::join!(work(self), world.sync(Freshness::Live));
         let Ok(live) = live else { return Ok((output?, None)) };
-        // Checked even with nothing to repair: this read may have overtaken the watch, whose event
-        // then raises no trigger.
         self.require_same_orders(snapshot, live.as_deref())?;
         Ok((output?, Some(began)))
     }

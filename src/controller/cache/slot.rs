@@ -71,15 +71,23 @@ impl<T: Cacheable, C: Clock> Slot<T, C> {
         fetch: impl Future<Output = Read<T>>,
     ) -> Read<T> {
         let held = self.held.borrow().clone();
-        match (held, freshness) {
-            (Some((value, _)), Freshness::Any) => Ok(value),
+        let before = match (held, freshness) {
+            (Some((value, _)), Freshness::Any) => return Ok(value),
             (Some((value, at)), Freshness::Recent)
                 if is_watched && self.clock.now().tick < at + MAX_AGE =>
             {
-                Ok(value)
+                return Ok(value);
             }
-            _ => self.request(fetch).await,
+            (held, _) => held.and_then(|(value, _)| value),
+        };
+        let after = self.request(fetch).await?;
+        // It has overtaken the watch, whose event will be dropped as old news.
+        if let Some((before, after)) = before.as_deref().zip(after.as_deref())
+            && before.version() != after.version()
+        {
+            self.announce(Some(before), Some(after));
         }
+        Ok(after)
     }
 
     pub async fn write(
@@ -105,24 +113,23 @@ impl<T: Cacheable, C: Clock> Slot<T, C> {
         let before = held.clone().flatten();
         let is_old_news =
             |version| before.as_ref().is_some_and(|before| is_at_least(before.version(), version));
-        let (value, trigger) = match update {
+        let after = match update {
             Update::Is(value) if is_old_news(value.version()) => return,
             Update::IsAt(version) if is_old_news(Some(&version)) => return,
             Update::Gone if matches!(held, Some(None)) => return,
-            Update::Is(value) => {
-                let before = before.as_deref();
-                (Some((Some(value.clone()), self.clock.now().tick)), Some((value, before)))
-            }
-            Update::IsAt(_) | Update::Gone => (None, None),
+            Update::Is(value) => Some(value),
+            Update::IsAt(_) | Update::Gone => None,
         };
-        self.held.replace(value);
+        self.held.replace(after.clone().map(|value| (Some(value), self.clock.now().tick)));
+        self.announce(before.as_deref(), after.as_deref());
+    }
+
+    fn announce(&self, before: Option<&T>, after: Option<&T>) {
         for inbox in self.listeners.all() {
-            match &trigger {
-                Some((after, Some(before))) => {
-                    after.trigger(before).into_iter().for_each(|trigger| inbox.post(trigger));
-                }
-                _ => inbox.post(Trigger::Changed),
-            }
+            let trigger = before
+                .zip(after)
+                .map_or(Some(Trigger::Changed), |(before, after)| after.trigger(before));
+            trigger.into_iter().for_each(|trigger| inbox.post(trigger));
         }
     }
 }
@@ -197,10 +204,25 @@ mod tests {
     use super::*;
     use crate::pass::Version;
 
+    fn at(version: &str) -> Rc<Entry> {
+        Rc::new(Entry::new(Version::new(version).unwrap(), None))
+    }
+
+    #[test]
+    fn a_read_that_overtakes_the_watch_raises_its_trigger() {
+        let (slot, inbox) = (Slot::<Entry>::default(), Rc::<Inbox>::default());
+        slot.listeners.add(&inbox);
+        let rings = |version| {
+            let read = slot.read(Freshness::Live, true, async { Ok(Some(at(version))) });
+            assert_eq!(read.now_or_never(), Some(Ok(Some(at(version)))));
+            inbox.rung().now_or_never().is_some()
+        };
+        assert_eq!(["1", "1", "2"].map(rings), [false, false, true]);
+    }
+
     #[test]
     fn a_dropped_request_holds_back_no_update() {
         let slot = Slot::<Entry>::default();
-        let at = |version| Rc::new(Entry::new(Version::new(version).unwrap(), None));
         let cached = || slot.read(Freshness::Any, true, pending()).now_or_never();
 
         let mut request = Box::pin(slot.read(Freshness::Live, true, pending()));
