@@ -5,6 +5,7 @@
 use std::{cell::RefCell, rc::Rc, time::Duration};
 
 use crate::{
+    clock::SystemClock,
     local::{Listeners, Task},
     source::{Connection, Observation},
     value::Answer,
@@ -46,6 +47,7 @@ pub trait Listener {
 
 /// Serves every ConnectionSync that reaches one database in one way.
 pub struct Follower {
+    pub way: Rc<str>,
     audience: Rc<Audience>,
     _tasks: [Task; 2],
 }
@@ -62,7 +64,7 @@ impl Follower {
         let poll = poll(connection.clone(), way.clone(), periods.poll_period, audience.clone());
         let survey =
             survey(connection.clone(), way.clone(), periods.survey(connection), audience.clone());
-        Self { audience, _tasks: [Task::spawn(poll), Task::spawn(survey)] }
+        Self { way: way.clone(), audience, _tasks: [Task::spawn(poll), Task::spawn(survey)] }
     }
 
     pub fn add(&self, listener: &Rc<dyn Listener>) {
@@ -79,14 +81,13 @@ impl Follower {
 
 /// A plain read beats a watch: one always begins during a recovery, and so gives early warning.
 async fn poll(connection: Connection, way: Rc<str>, period: Duration, audience: Rc<Audience>) {
-    let mut pause = period;
+    let mut roster = None;
     while !period.is_zero() {
-        tokio::time::sleep(pause).await;
-        let Some(result) = connection.poll(&way, period).await else {
-            pause = WITHOUT_A_LIBRARY;
+        SystemClock.keep_time(period).await;
+        let Some(result) = connection.poll(&way, period, &mut roster).await else {
+            tokio::time::sleep(WITHOUT_A_LIBRARY).await;
             continue;
         };
-        pause = period;
         let answer = result.ok().map(|reply| reply.answer);
         audience.listeners.all().iter().for_each(|listener| listener.polled(answer.as_ref()));
     }
@@ -98,7 +99,7 @@ async fn survey(connection: Connection, way: Rc<str>, period: Duration, audience
     let mut roster = None;
     while !period.is_zero() {
         // Jitter keeps many databases from being surveyed at once.
-        tokio::time::sleep(pause.mul_f64(0.8 + 0.4 * fastrand::f64())).await;
+        tokio::time::sleep((pause / 100).saturating_mul(fastrand::u32(80..120))).await;
         pause = period;
         if let Some(observation) = connection.observe(&way, &mut roster).await {
             audience

@@ -124,7 +124,7 @@ impl Hall {
     }
 
     /// Hundreds of timers fire together, and each request in flight takes a connection of its own.
-    /// So their reads take turns, while those of a repair go ahead.
+    /// So their reads take turns, as all writes of status do, while the reads of a repair go ahead.
     async fn in_turn<T>(
         &self,
         freshness: Freshness,
@@ -216,7 +216,8 @@ impl World for Hall {
         let connection =
             self.controller.sources.connection(&sync.spec.source, running_version, credentials);
         self.connection.replace(Some(connection.clone()));
-        Ok(Metered { connection, metrics: self.metrics.clone() })
+        let lookout = Cell::new(Some(self.lookout.clone()));
+        Ok(Metered { connection, metrics: self.metrics.clone(), lookout })
     }
 
     async fn write(&self, write: Write<'_>) -> Result<Version, ApiError> {
@@ -302,14 +303,21 @@ impl Host for Hall {
 pub struct Metered {
     connection: Connection,
     metrics: Rc<HallMetrics>,
+    /// Told of the first read only. The pass does not act on what its later ones hear.
+    lookout: Cell<Option<Rc<Lookout>>>,
 }
 
 impl Database for Metered {
     async fn ask(&self, way: &str) -> Result<Reply, String> {
-        let began = Instant::now();
+        let (began, lookout) = (Instant::now(), self.lookout.take());
         let reply = Box::pin(self.connection.ask(way)).await;
         self.metrics.record_probe(reply.is_ok(), began.elapsed());
         tracing::debug!(error = reply.as_ref().err(), took = ?began.elapsed(), "asked the database");
+        if let (Ok(reply), Some(lookout)) = (&reply, lookout)
+            && self.connection.is_of_the_polled_kind(reply)
+        {
+            lookout.answered(way, &reply.answer);
+        }
         reply
     }
 

@@ -20,7 +20,7 @@ pub struct Lookout {
     inbox: Rc<Inbox>,
     home: String,
     follower: RefCell<Option<Rc<Follower>>>,
-    /// What the last poll heard.
+    /// What the polled connection last said, to a poll or to a pass. `None` if it was silent.
     polled: RefCell<Option<Rc<Answer>>>,
     survey: Rc<RefCell<Option<Survey>>>,
     naming: RefCell<Option<Task>>,
@@ -61,6 +61,13 @@ impl Lookout {
         }
     }
 
+    /// A pass has heard `answer`. A poll that repeats it is no news then, and one that fails is.
+    pub fn answered(&self, way: &str, answer: &Rc<Answer>) {
+        if self.follower.borrow().as_ref().is_some_and(|follower| *follower.way == *way) {
+            self.polled.replace(Some(answer.clone()));
+        }
+    }
+
     pub fn stop(self: &Rc<Self>) {
         if let Some(follower) = self.follower.take() {
             follower.remove(&(self.clone() as Rc<dyn Listener>));
@@ -72,7 +79,7 @@ impl Listener for Lookout {
     /// Only a change counts: a pass has its own retries, and its own ways in for a stranded connection.
     fn polled(&self, answer: Option<&Rc<Answer>>) {
         if self.polled.replace(answer.cloned()).as_ref() != answer {
-            self.inbox.post(answer.cloned().map_or(Trigger::Changed, Trigger::Polled));
+            self.inbox.post(Trigger::Changed);
         }
     }
 

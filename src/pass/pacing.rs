@@ -3,9 +3,8 @@
 use std::{collections::VecDeque, rc::Rc, time::Duration};
 
 use crate::{
-    clock::{Tick, doubled},
+    clock::{Tick, doubled, next_beat},
     planted::{Bug, planted},
-    value::Answer,
 };
 
 /// Pod events closer together than this are one burst.
@@ -19,7 +18,6 @@ const FOLLOW_UPS: u32 = 4;
 const PASS_COST: Duration = Duration::from_millis(100);
 const PASS_CREDIT: Duration = Duration::from_secs(3);
 const MAX_STRINGS: usize = 8;
-/// A timer waits for the next common beat: passes that run together cost half as much as lone ones.
 const BEATS_PER_INTERVAL: u32 = 20;
 
 /// How much a pass does. Each includes those before it.
@@ -35,10 +33,8 @@ pub enum Effort {
 }
 
 pub enum Trigger {
-    /// The spec or a copy changed, or the database fell silent.
+    /// The spec, a copy or the database's answer changed.
     Changed,
-    /// A poll heard something else than the poll before it.
-    Polled(Rc<Answer>),
     CheckNow,
     /// A pod's file changed, to this string if the pod says.
     PodFile(Option<Rc<str>>),
@@ -53,7 +49,6 @@ pub enum Trigger {
 pub struct Triggers {
     effort: Option<Effort>,
     cosmetic: bool,
-    polled: Option<Rc<Answer>>,
     unexplained_file: bool,
     from_pods: Vec<Rc<str>>,
     from_halls: Vec<Rc<str>>,
@@ -63,7 +58,6 @@ impl Triggers {
     pub fn add(&mut self, trigger: Trigger) {
         match trigger {
             Trigger::Changed => self.effort = self.effort.max(Some(Effort::Triggered)),
-            Trigger::Polled(answer) => self.polled = Some(answer),
             Trigger::CheckNow => self.effort = Some(Effort::Requested),
             Trigger::PodFile(Some(text)) if self.from_pods.contains(&text) => {}
             Trigger::PodFile(Some(text)) if self.from_pods.len() < MAX_STRINGS => {
@@ -76,14 +70,6 @@ impl Triggers {
             Trigger::Hall(_) => self.add(Trigger::Changed),
             Trigger::Cosmetic => self.cosmetic = true,
         }
-    }
-
-    /// A poll is no news if it only repeats what a pass has since heard and dealt with.
-    pub fn beyond(mut self, settled: Option<&Rc<Answer>>) -> Self {
-        if self.polled.as_ref() == settled {
-            self.polled = None;
-        }
-        self
     }
 }
 
@@ -127,9 +113,7 @@ impl Pacer {
         if let Some(effort) = triggers.effort {
             self.schedule(now, effort);
         }
-        if triggers.polled.is_some()
-            || triggers.from_halls.iter().any(|text| Some(text) != verified)
-        {
+        if triggers.from_halls.iter().any(|text| Some(text) != verified) {
             self.schedule(now, Effort::Triggered);
         }
         if triggers.cosmetic || !triggers.from_halls.is_empty() {
@@ -201,11 +185,12 @@ impl Pacer {
     }
 
     pub fn finish(&mut self, effort: Effort, wake: Wake, verified: Option<&Rc<str>>, now: Tick) {
-        if effort >= Effort::Timed {
-            let interval =
-                if planted(Bug::NoTimer) { Duration::from_hours(1000) } else { wake.interval };
-            self.timer_at = next_beat(now + interval, interval / BEATS_PER_INTERVAL);
-        }
+        let interval =
+            if planted(Bug::NoTimer) { Duration::from_hours(1000) } else { wake.interval };
+        let timer_at = next_beat(now + interval, interval / BEATS_PER_INTERVAL);
+        // Any pass may have found the interval shortened.
+        self.timer_at =
+            if effort >= Effort::Timed { timer_at } else { self.timer_at.min(timer_at) };
         if let Some(at) = wake.retry_at {
             self.schedule(at, Effort::Triggered);
         }
@@ -219,12 +204,6 @@ impl Pacer {
             self.follow_up = Some(FollowUp { doubted, done: done + 1 });
         }
     }
-}
-
-fn next_beat(from: Tick, beat: Duration) -> Tick {
-    from.as_nanos()
-        .checked_next_multiple_of(beat.as_nanos())
-        .map_or(from, Duration::from_nanos_u128)
 }
 
 /// When a pass wants the next.
@@ -306,21 +285,17 @@ mod tests {
     }
 
     #[test]
-    fn a_poll_is_news_unless_a_pass_has_dealt_with_its_answer() {
-        let answer = |id| {
-            Rc::new(Answer::from_foundationdb(&format!("db:{id}@127.0.0.1:4500"), None).unwrap())
+    fn a_shorter_interval_brings_the_timer_forward_and_a_trigger_never_puts_it_off() {
+        let mut pacer = Pacer::default();
+        let mut next_after = |effort, at, interval| {
+            let wake =
+                Wake { interval: Duration::from_secs(interval), retry_at: None, recount_at: None };
+            pacer.finish(effort, wake, None, Duration::from_secs(at));
+            pacer.next_at().as_secs()
         };
-        let starts_a_pass = |settled: Option<Rc<Answer>>| {
-            let mut pacer = Pacer { timer_at: Duration::from_hours(1), ..Pacer::default() };
-            let mut triggers = Triggers::default();
-            triggers.add(Trigger::Polled(answer("new")));
-            pacer.note(triggers.beyond(settled.as_ref()), None, Tick::ZERO);
-            pacer.next_at() == Tick::ZERO
-        };
-        assert_eq!(
-            [Some(answer("old")), None, Some(answer("new"))].map(starts_a_pass),
-            [true, true, false]
-        );
+        assert_eq!(next_after(Effort::Timed, 0, 3600), 3600);
+        assert_eq!(next_after(Effort::Triggered, 100, 10), 110);
+        assert_eq!(next_after(Effort::Triggered, 105, 10), 110);
     }
 
     #[test]

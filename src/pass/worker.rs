@@ -37,8 +37,7 @@ pub async fn work(host: &impl Host) {
             continue;
         }
         let now = host.now().tick;
-        let settled = memory.answer().filter(|_| memory.failures == 0);
-        pacer.note(host.take_triggers().beyond(settled), verified(&memory), now);
+        pacer.note(host.take_triggers(), verified(&memory), now);
         if let Some(wait) = pacer.next_at().checked_sub(now).filter(|wait| !wait.is_zero()) {
             host.within(wait, host.triggered()).await;
             continue;

@@ -99,12 +99,27 @@ impl Connection {
     }
 
     /// A read on a connection that stays open, which may be repeated each `period` for a while
-    /// until it has news. `None` when there is no such connection to be had.
-    pub async fn poll(&self, way: &str, period: Duration) -> Option<Result<Reply, String>> {
+    /// until it has news. `None` when there is no such connection to be had. `roster` keeps what
+    /// etcd said to the last poll.
+    pub async fn poll(
+        &self,
+        way: &str,
+        period: Duration,
+        roster: &mut Option<Roster>,
+    ) -> Option<Result<Reply, String>> {
         match self.access.dialect {
             Dialect::FoundationDb(release) => self.foundationdb(release).poll(way, period).await,
-            Dialect::Etcd(_) => Some(self.ask(way).await),
+            Dialect::Etcd(publishing) => {
+                let polled =
+                    self.sources.etcd.poll(way, &self.access.credentials, period, roster).await;
+                Some(polled.and_then(|roster| reply_of(roster, publishing)))
+            }
         }
+    }
+
+    /// Whether `reply` came on the connection that polls use.
+    pub fn is_of_the_polled_kind(&self, reply: &Reply) -> bool {
+        self.is_etcd() || &*reply.client == foundationdb::LIBRARY
     }
 
     /// `roster` keeps etcd's last known members, whose health matters most when none has quorum.
@@ -124,6 +139,10 @@ impl Connection {
     }
 }
 
+fn reply_of(roster: &Roster, publishing: Publishing) -> Result<Reply, String> {
+    Ok(Reply { answer: Rc::new(roster.answer(publishing)?), client: "etcd's gRPC API".into() })
+}
+
 impl Database for Connection {
     async fn ask(&self, way: &str) -> Result<Reply, String> {
         match self.access.dialect {
@@ -134,10 +153,7 @@ impl Database for Connection {
                     .etcd
                     .agreed_roster(&way.parse()?, &self.access.credentials)
                     .await?;
-                Ok(Reply {
-                    answer: Rc::new(roster.answer(publishing)?),
-                    client: "etcd's gRPC API".into(),
-                })
+                reply_of(&roster, publishing)
             }
         }
     }

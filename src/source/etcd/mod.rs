@@ -7,14 +7,22 @@ mod messages;
 mod pool;
 mod transport;
 
+use std::time::{Duration, Instant};
+
 pub use flags::CredentialFlags;
 pub use transport::resolve;
 
 use super::Credentials;
-use crate::value::{Endpoint, Roster};
+use crate::{
+    clock::SystemClock,
+    value::{Endpoint, Roster},
+};
 use grpc::{CallError, Channel};
 use messages::{MemberListRequest, MemberListResponse, RangeRequest, RangeResponse};
 use pool::Pool;
+
+/// A member that is cut off goes on listing the old members, so a poll has it prove its quorum this often.
+const PROOF_PERIOD: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct Client(Pool);
@@ -49,6 +57,26 @@ impl Client {
             Ok(list.roster)
         };
         self.0.with_channel(endpoint, credentials, read).await
+    }
+
+    /// The agreed membership, as soon as it may differ from `known`. Meanwhile only the member's own
+    /// view is read, which is one call and troubles no other member.
+    pub async fn poll<'a>(
+        &self,
+        way: &str,
+        credentials: &Credentials,
+        period: Duration,
+        known: &'a mut Option<Roster>,
+    ) -> Result<&'a Roster, String> {
+        let (endpoint, began) = (way.parse()?, Instant::now());
+        if let Some(roster) = known.take() {
+            while began.elapsed().saturating_add(period) < PROOF_PERIOD
+                && self.own_view(&endpoint, credentials).await?.roster == roster
+            {
+                SystemClock.keep_time(period).await;
+            }
+        }
+        Ok(known.insert(self.agreed_roster(&endpoint, credentials).await?))
     }
 
     pub async fn own_view(

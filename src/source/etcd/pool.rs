@@ -67,8 +67,8 @@ impl Pool {
     }
 
     fn find(&self, key: &Key) -> Option<Kept> {
-        let mut all = self.0.borrow_mut();
-        all.retain(|_, (_, expiry)| Instant::now() < *expiry);
+        let (mut all, now) = (self.0.borrow_mut(), Instant::now());
+        all.retain(|_, (_, expiry)| now < *expiry);
         all.get(key).map(|(kept, _)| kept.clone())
     }
 

@@ -16,6 +16,7 @@ use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     process::{ChildStdin, ChildStdout, Command},
     sync::{mpsc, oneshot},
+    time::{timeout, timeout_at},
 };
 
 use super::{
@@ -84,7 +85,7 @@ impl Library {
             Instant::now() + STUCK_AFTER + poll_period.map_or(Duration::ZERO, |_| LONGEST_POLL);
         let request = |id| Request { id, way: way.to_owned(), poll_period };
         let (reply, ledger) = self.submit(request, deadline, credentials)?;
-        match tokio::time::timeout_at(deadline.into(), reply).await {
+        match timeout_at(deadline.into(), reply).await {
             Ok(Ok(result)) => result.map_err(LibraryError::NoAnswer),
             Ok(Err(_)) if let Some(why) = ledger.refusal.borrow().clone() => {
                 Err(LibraryError::Unavailable(why))
@@ -102,9 +103,8 @@ impl Library {
     ) -> Result<(Reply, Rc<Ledger>), LibraryError> {
         let now = Instant::now();
         let mut supervisors = self.supervisors.borrow_mut();
-        supervisors.retain(|key, supervisor| {
-            key == credentials || now - supervisor.last_used < IDLE_LIFETIME
-        });
+        // Their children have been ended for idleness, which is no crash.
+        supervisors.retain(|_, supervisor| now - supervisor.last_used < IDLE_LIFETIME);
         let supervisor = supervisors.entry(credentials.clone()).or_insert_with(|| Supervisor {
             host: None,
             crashes: Vec::new(),
@@ -181,10 +181,11 @@ async fn converse(mut process: Confined, queue: mpsc::Receiver<Request>, ledger:
     ledger.waiting.take();
 }
 
-/// After a failed write it waits, so that the child's last words are still read.
+/// Ends once nobody needs the child. After a failed write it waits, so that the child's last words are still read.
 async fn send_requests(mut queue: mpsc::Receiver<Request>, mut stdin: ChildStdin) {
     let mut requests = Vec::new();
-    while queue.recv_many(&mut requests, MAX_IN_FLIGHT).await > 0 {
+    while let Ok(1..) = timeout(IDLE_LIFETIME, queue.recv_many(&mut requests, MAX_IN_FLIGHT)).await
+    {
         let lines: String = requests
             .drain(..)
             .map(|request| serde_json::json!(request).to_string() + "\n")

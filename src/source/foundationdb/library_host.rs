@@ -152,8 +152,8 @@ impl Pool<'_> {
     }
 
     fn connection(&self, way: &str) -> Result<Arc<Connection>, String> {
-        let mut open = lock(&self.open);
-        open.retain(|_, (_, used)| used.elapsed() < IDLE_LIFETIME);
+        let (mut open, now) = (lock(&self.open), Instant::now());
+        open.retain(|_, (_, used)| now - *used < IDLE_LIFETIME);
         let connection = if let Some((connection, _)) = open.remove(way) {
             connection
         } else {
@@ -167,7 +167,7 @@ impl Pool<'_> {
                 _cluster_file: file,
             })
         };
-        open.insert(way.to_owned(), (connection.clone(), Instant::now()));
+        open.insert(way.to_owned(), (connection.clone(), now));
         Ok(connection)
     }
 }

@@ -3,6 +3,7 @@
 mod fdbcli;
 mod ffi;
 mod installed;
+mod lanes;
 mod library;
 pub mod library_host;
 mod output;
@@ -10,7 +11,10 @@ mod sandbox;
 
 use std::{cell::RefCell, collections::HashMap, pin::pin, rc::Rc, time::Duration};
 
-use futures::future::{Either, select, select_ok};
+use futures::{
+    TryFutureExt,
+    future::{Either, join, select, select_ok},
+};
 
 pub use installed::Release;
 pub use sandbox::sweep_abandoned;
@@ -22,20 +26,28 @@ use crate::{
     value::{Answer, Format},
 };
 use fdbcli::Fdbcli;
+use lanes::Lanes;
 use library::{Library, LibraryError};
 
+/// How a reply names the client library.
+pub const LIBRARY: &str = "libfdb_c";
 /// A library of the wrong version only times out, so after this long `fdbcli` is asked as well.
 const LIBRARY_HEAD_START: Duration = Duration::from_millis(2500);
 
 pub struct Client {
     library: Option<Library>,
+    lanes: Lanes,
     /// For a running version: the `fdbcli` that last answered in place of that version's own.
     substitutes: RefCell<HashMap<Option<Release>, Fdbcli>>,
 }
 
 impl Client {
     pub fn new(use_library: bool) -> Self {
-        Self { library: use_library.then(Library::default), substitutes: RefCell::default() }
+        Self {
+            library: use_library.then(Library::default),
+            lanes: Lanes::default(),
+            substitutes: RefCell::default(),
+        }
     }
 
     pub fn session<'a>(
@@ -113,21 +125,22 @@ impl Session<'_> {
         let off = || LibraryError::Unavailable("libfdb_c is switched off".to_owned());
         let library = self.client.library.as_ref().ok_or_else(off)?;
         let keys = library.read(way, poll_period, self.credentials).await?;
-        keys.into_reply("libfdb_c").map_err(LibraryError::NoAnswer)
+        keys.into_reply(LIBRARY).map_err(LibraryError::NoAnswer)
     }
 
     /// The running version's `fdbcli` first. Status can lag behind an upgrade, so then all the others.
     async fn ask_fdbcli(&self, way: &str, why_not_library: &str) -> Result<Reply, String> {
         let (first, others) = self.binaries()?;
-        let keys = match first.read(way, self.credentials).await {
+        let read = async |fdbcli: &Fdbcli| {
+            self.client.lanes.read(way, fdbcli.read(way, self.credentials)).await
+        };
+        let keys = match read(&first).await {
             Ok(keys) => keys,
             Err(error) if others.is_empty() => return Err(error),
             Err(error) => {
-                let attempts = others.iter().map(|other| {
-                    Box::pin(async move {
-                        other.read(way, self.credentials).await.map(|keys| (other, keys))
-                    })
-                });
+                let attempts = others
+                    .iter()
+                    .map(|other| Box::pin(read(other).map_ok(move |keys| (other, keys))));
                 let ((substitute, keys), _) = select_ok(attempts).await.map_err(|_| error)?;
                 self.client.substitutes.borrow_mut().insert(self.release, substitute.clone());
                 return keys.into_reply(&format!("{substitute} ({why_not_library})"));
@@ -154,8 +167,8 @@ impl Session<'_> {
     /// Dead coordinators, a lost quorum, a wrong certificate and a wrong version all just time out.
     pub async fn diagnose(&self, way: &str) -> Option<String> {
         let (fdbcli, _) = self.binaries().ok()?;
-        let (status, client_release) =
-            futures::join!(fdbcli.status(way, self.credentials, true), fdbcli.release());
+        let both = join(fdbcli.status(way, self.credentials, true), fdbcli.release());
+        let (status, client_release) = self.client.lanes.slowly(both).await;
         let status = status.ok()?;
         let (reachable, total) = (status.reachable_coordinators(), status.coordinators());
         let mismatch =
@@ -183,14 +196,17 @@ impl Session<'_> {
     }
 
     pub async fn reaches_every_coordinator(&self, string: &str) -> bool {
-        let Ok((fdbcli, _)) = self.binaries() else { return false };
-        let status = fdbcli.status(string, self.credentials, false).await;
-        status.is_ok_and(|status| {
+        self.status(string).await.is_some_and(|status| {
             status.coordinators() > 0 && status.reachable_coordinators() == status.coordinators()
         })
     }
 
     pub async fn stale_clients(&self, way: &str) -> Option<Observation> {
-        self.binaries().ok()?.0.status(way, self.credentials, false).await.ok()?.stale_clients()
+        self.status(way).await?.stale_clients()
+    }
+
+    async fn status(&self, way: &str) -> Option<output::Status> {
+        let (fdbcli, _) = self.binaries().ok()?;
+        self.client.lanes.slowly(fdbcli.status(way, self.credentials, false)).await.ok()
     }
 }

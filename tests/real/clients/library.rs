@@ -5,6 +5,7 @@ use std::{
     os::unix::fs::symlink,
     path::{Path, PathBuf},
     process::Command,
+    time::Duration,
 };
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -13,10 +14,10 @@ use serde_json::json;
 use super::wait_until_reached_with;
 use crate::{
     lab::{
-        Controller, Flavour, Lab, eventually, eventually_eq,
+        Controller, Flavour, Kind, Lab, eventually, eventually_eq, eventually_within,
         foundationdb::{NEXT_RELEASE, next_release, real_library},
         process::processes_in,
-        run,
+        run, stays,
     },
     runner::Test,
 };
@@ -28,6 +29,8 @@ pub fn tests() -> Vec<Test> {
         an_open_connection_follows_the_database_whatever_the_interval,
         a_stranded_connection_is_reopened_through_the_ways_in,
         a_killed_child_is_replaced_and_none_outlives_the_controller,
+        silence_soon_after_a_failed_poll_is_noticed,
+        a_child_that_nobody_needs_is_ended,
         the_library_is_found_in_the_client_directory_and_on_the_loaders_path,
     ];
     let upgrade =
@@ -42,6 +45,10 @@ fn controller_with_libraries_in(lab: &Lab, directory: &Path) -> Controller {
     let mut command = lab.controller_command("a");
     command.env_remove("HALLSYNC_NO_CLIENT_LIBRARY").env(EXTERNAL_DIRECTORY, directory);
     lab.start_controller(command)
+}
+
+fn signal(child: u32, signal: Signal) {
+    kill_process(Pid::from_raw(child.try_into().unwrap()).unwrap(), signal).unwrap();
 }
 
 fn an_open_connection_follows_the_database_whatever_the_interval(lab: &Lab) {
@@ -67,15 +74,15 @@ fn a_stranded_connection_is_reopened_through_the_ways_in(lab: &Lab) {
     let hall = lab.hall("a", &database.string(), &json!({"interval": "1h"}));
     let mut controller = lab.controller("a");
     hall.sync.wait_for("InSync");
-    let child = Pid::from_raw(controller.children()[0].try_into().unwrap()).unwrap();
+    let child = controller.children()[0];
 
     // It sleeps through a move, after which no address that it knows is left.
     controller.freeze();
-    kill_process(child, Signal::STOP).unwrap();
+    signal(child, Signal::STOP);
     let current = database.move_coordinators();
     database.readdress(&[0, 1, 2]);
     database.wait_until_it_answers();
-    kill_process(child, Signal::CONT).unwrap();
+    signal(child, Signal::CONT);
     controller.thaw();
     hall.clusters().patch(&hall.cluster, &json!({"spec": {"seedConnectionString": current}}));
     hall.wait_for_copies(&current);
@@ -91,12 +98,49 @@ fn a_killed_child_is_replaced_and_none_outlives_the_controller(lab: &Lab) {
     wait_until_reached_with(&hall, "libfdb_c");
 
     let first = controller.children()[0];
-    kill_process(Pid::from_raw(first.try_into().unwrap()).unwrap(), Signal::KILL).unwrap();
+    signal(first, Signal::KILL);
     eventually("another child", || controller.children().into_iter().find(|&child| child != first));
     hall.wait_for_copies(&database.move_coordinators());
 
     controller.kill();
     eventually_eq("the children left", &[0_u32; 0], || processes_in(&lab.site, "HALLSYNC_LISTEN"));
+}
+
+fn silence_soon_after_a_failed_poll_is_noticed(lab: &Lab) {
+    let mut database = lab.small_foundationdb("mydb");
+    let hall = lab.hall("a", &database.string(), &json!({"interval": "1h"}));
+    let mut command = lab.controller_command("a");
+    command
+        .env("PATH", "/nonexistent")
+        .env("LD_LIBRARY_PATH", real_library().unwrap().parent().unwrap());
+    let controller = lab.start_controller(command);
+    hall.sync.wait_for("InSync");
+    let answered = || controller.metric("hallsync_probes_total", &["outcome=\"answered\""]);
+    stays(Duration::from_secs(2), "InSync, while the poll begins", || {
+        hall.sync.ready()["status"] == "True"
+    });
+
+    let before = answered();
+    signal(controller.children()[0], Signal::KILL);
+    eventually("the pass after the failed poll", || (answered() > before).then_some(()));
+    database.stop_all();
+    hall.sync.wait_for("Unverified");
+}
+
+fn a_child_that_nobody_needs_is_ended(lab: &Lab) {
+    let database = lab.small_foundationdb("mydb");
+    let hall = lab.hall("a", &database.string(), &json!({}));
+    let controller = lab.controller("a");
+    wait_until_reached_with(&hall, "libfdb_c");
+
+    lab.objects(Kind::Sync).delete(&hall.sync.name);
+    eventually_within(Duration::from_mins(4), "the child and its files to go", || {
+        let files = fs::read_dir(lab.site.temporary_directory()).unwrap().count();
+        (controller.children().is_empty() && files == 0).then_some(())
+    });
+    hall.add_sync(&json!({}));
+    wait_until_reached_with(&hall, "libfdb_c");
+    assert!(!controller.log().contains("crashed"), "{}", controller.log());
 }
 
 fn the_library_is_found_in_the_client_directory_and_on_the_loaders_path(lab: &Lab) {
