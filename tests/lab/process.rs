@@ -173,10 +173,17 @@ impl Process {
         kilobytes(self.id(), field)
     }
 
-    /// User and system time: its own, and that of its children, live and ended.
+    /// The time on a CPU of its threads, and that of its children, live and ended.
     pub fn cpu_times(&self) -> [Duration; 2] {
-        let [own, ended] = cpu_times(self.id());
-        [own, ended + self.children().into_iter().flat_map(cpu_times).sum::<Duration>()]
+        // Ticks are too coarse for an idle process.
+        let exactly = |thread: fs::DirEntry| {
+            let statistics = fs::read_to_string(thread.path().join("schedstat")).ok()?;
+            Some(Duration::from_nanos(statistics.split(' ').next()?.parse().ok()?))
+        };
+        let threads = fs::read_dir(format!("/proc/{}/task", self.id())).unwrap().flatten();
+        let [_, ended] = cpu_times(self.id());
+        let live: Duration = self.children().into_iter().flat_map(cpu_times).sum();
+        [threads.filter_map(exactly).sum(), ended + live]
     }
 
     pub fn children(&self) -> Vec<u32> {

@@ -22,8 +22,9 @@ const SYNCS: usize = 30;
 const PODS: usize = 500;
 const CONFIG_MAPS: usize = 1000;
 const SETTLING: Duration = Duration::from_secs(20);
-/// Long enough for the slowest routine, the scan for stale clients.
-const WINDOW: Duration = Duration::from_mins(6);
+/// Long enough for a scan for stale clients. Half the cost comes with the heartbeat in status, each
+/// 63 s, so the window holds a whole number of those wherever it begins.
+const WINDOW: Duration = Duration::from_secs(6 * 63);
 const SCRAPE_PERIOD: Duration = Duration::from_secs(30);
 
 #[derive(Serialize)]
@@ -44,8 +45,8 @@ pub fn measure(lab: &Lab) -> Vec<Row> {
 
     let (written, began) = (lab.writes().len(), Instant::now());
     let before = fleets.each_ref().map(|fleet| fleet.controller.cpu_times());
-    while began.elapsed() < WINDOW {
-        wait::poll(SCRAPE_PERIOD, || None::<()>);
+    while let Some(left) = WINDOW.checked_sub(began.elapsed()) {
+        wait::poll(SCRAPE_PERIOD.min(left), || None::<()>);
         fleets.iter().for_each(|fleet| drop(fleet.controller.metrics()));
     }
     let [whole, tenth] = [0, 1].map(|index| fleets[index].cost(before[index], began.elapsed()));
@@ -55,7 +56,9 @@ pub fn measure(lab: &Lab) -> Vec<Row> {
     }
 
     let is_small = whole.resident_mb < 40.0 && whole.cpu_percent < 2.0;
-    let growth = [whole.resident_mb / tenth.resident_mb, whole.cpu_percent / tenth.cpu_percent];
+    let (memory, cpu) =
+        (whole.resident_mb / tenth.resident_mb, whole.cpu_percent / tenth.cpu_percent);
+    let growth = format!("{memory:.1} times the memory, {cpu:.1} times the CPU");
     let children = format!(
         "{:.0} MB resident, {:.1}% of a core",
         whole.children_resident_mb, whole.children_cpu_percent
@@ -65,9 +68,9 @@ pub fn measure(lab: &Lab) -> Vec<Row> {
         whole
             .row("300 ConnectionSyncs, 5,000 pods, 10,000 ConfigMaps")
             .against("40 MB, 2%", is_small),
-        tenth
-            .row("A tenth of that")
-            .against("growth at most linear", growth.iter().all(|&by| by <= 10.0)),
+        tenth.row("A tenth of that"),
+        Row::new("From the tenth to the whole", growth, json!({"memory": memory, "cpu": cpu}))
+            .against("10 times", memory.max(cpu) <= 10.0),
         Row::new("Its children, following 10 databases", children, Json::Null),
     ]
 }
@@ -76,7 +79,7 @@ impl Cost {
     fn row(&self, measure: &str) -> Row {
         let Self { resident_mb, peak_mb, cpu_percent, .. } = self;
         let result = format!(
-            "{resident_mb:.1} MB resident (peak {peak_mb:.1}), {cpu_percent:.3}% of a core"
+            "{resident_mb:.1} MB resident (peak {peak_mb:.1}), {cpu_percent:.2}% of a core"
         );
         Row::new(measure, result, json!(self))
     }
