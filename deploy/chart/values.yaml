@@ -110,7 +110,7 @@ log:
   filter: warn,kube=off,hallsync=info
   format: json
 
-# The limit leaves room for the fdbcli processes of a race between ways in.
+# The limit leaves room for the 24 fdbcli processes that may run at once.
 resources:
   requests: {cpu: 50m, memory: 128Mi}
   limits: {memory: 1Gi}
