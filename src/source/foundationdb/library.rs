@@ -181,7 +181,8 @@ async fn converse(mut process: Confined, queue: mpsc::Receiver<Request>, ledger:
     ledger.waiting.take();
 }
 
-/// Ends once nobody needs the child. After a failed write it waits, so that the child's last words are still read.
+/// Ends once nobody needs the child. After a failed write it waits, so that the child's last
+/// words are still read.
 async fn send_requests(mut queue: mpsc::Receiver<Request>, mut stdin: ChildStdin) {
     let mut requests = Vec::new();
     while let Ok(1..) = timeout(IDLE_LIFETIME, queue.recv_many(&mut requests, MAX_IN_FLIGHT)).await
