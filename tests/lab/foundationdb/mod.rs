@@ -116,6 +116,7 @@ trait Backend {
     fn change_coordinators(&mut self, from: &str, addresses: &[String]);
     /// Waits until the database answers through `way`.
     fn read(&self, way: &str) -> String;
+    fn wait_for_full_recovery(&self, _way: &str) {}
 }
 
 #[derive(Clone, Default)]
@@ -240,6 +241,12 @@ impl FoundationDb {
 
     pub fn wait_until_it_answers(&mut self) {
         self.string = self.backend.read(&self.string);
+    }
+
+    /// Changes in quick succession pile up generations of logs. Each slows the next recovery, and
+    /// from seventy on the database delays it by minutes.
+    pub fn wait_for_full_recovery(&self) {
+        self.backend.wait_for_full_recovery(&self.string);
     }
 
     /// Restarts these servers at new addresses, with their data, as happens to recreated pods.

@@ -90,4 +90,12 @@ impl Backend for Servers {
             Some(ran.stdout.split_once("' is `")?.1.split_once('\'')?.0.to_owned())
         })
     }
+
+    fn wait_for_full_recovery(&self, way: &str) {
+        eventually_within(PATIENCE, "the database to drop its old logs", || {
+            let status: serde_json::Value =
+                serde_json::from_str(&self.fdbcli(way, "status json").stdout).ok()?;
+            (status["cluster"]["recovery_state"]["active_generations"] == 1).then_some(())
+        });
+    }
 }
