@@ -123,20 +123,6 @@ impl Hall {
         handle
     }
 
-    /// Hundreds of timers fire together, and each request in flight takes a connection of its own.
-    /// So their reads take turns, as all writes of status do, while the reads of a repair go ahead.
-    async fn in_turn<T>(
-        &self,
-        freshness: Freshness,
-        fetch: impl Future<Output = Read<T>>,
-    ) -> Read<T> {
-        let _turn = match freshness {
-            Freshness::Recent => Some(self.controller.routine_requests.acquire().await),
-            Freshness::Any | Freshness::Live => None,
-        };
-        fetch.await
-    }
-
     /// A rotated Secret is picked up by the next timed pass.
     async fn credentials(&self, secret: &str, freshness: Freshness) -> Result<Credentials, String> {
         let kept = self
@@ -147,7 +133,8 @@ impl Hall {
         if let Some((_, credentials)) = kept {
             return Ok(credentials);
         }
-        let credentials = self.controller.api.read_credentials(&self.namespace, secret).await?;
+        let fetch = self.controller.api.read_credentials(&self.namespace, secret);
+        let credentials = self.controller.turns.read(freshness, fetch).await?;
         self.credentials.replace(Some((secret.to_owned(), credentials.clone())));
         Ok(credentials)
     }
@@ -169,14 +156,15 @@ impl World for Hall {
     async fn sync(&self, freshness: Freshness) -> Read<ConnectionSync> {
         self.busy_since.set(Some(Instant::now()));
         let fetch = self.controller.api.read_sync(&self.namespace, &self.name);
-        let sync = self.sync.read(freshness, true, self.in_turn(freshness, fetch)).await?;
+        let sync =
+            self.sync.read(freshness, true, self.controller.turns.read(freshness, fetch)).await?;
         Ok(sync.filter(|sync| life_of(sync) == self.life))
     }
 
     async fn cluster(&self, place: &Place, freshness: Freshness) -> Read<Cluster> {
         let cached = self.keep(self.controller.caches.clusters(&place.namespace).at(place));
         cached.slot.listeners.add(&self.inbox);
-        let fetch = self.in_turn(freshness, self.controller.api.read_cluster(place));
+        let fetch = self.controller.turns.read(freshness, self.controller.api.read_cluster(place));
         cached.slot.read(freshness, cached.is_watched(), fetch).await
     }
 
@@ -184,7 +172,7 @@ impl World for Hall {
         let cached =
             self.keep(self.controller.caches.entries(place.kind, &place.namespace).at(place));
         cached.slot.listeners.add(&self.inbox);
-        let fetch = self.in_turn(freshness, self.controller.api.read_entry(place));
+        let fetch = self.controller.turns.read(freshness, self.controller.api.read_entry(place));
         cached.slot.read(freshness, cached.is_watched(), fetch).await
     }
 
@@ -249,10 +237,8 @@ impl World for Hall {
         over: &ConnectionSync,
         status: &ConnectionSyncStatus,
     ) -> Result<Rc<ConnectionSync>, ApiError> {
-        // A pod list that ends makes every hall report at once. No repair waits for these writes,
-        // except a hall's first.
-        let _turn = self.controller.routine_requests.acquire().await;
-        self.sync.write(self.controller.api.write_status(over, status)).await
+        let write = self.sync.write(self.controller.api.write_status(over, status));
+        self.controller.turns.status_write(write).await
     }
 }
 
@@ -264,6 +250,10 @@ impl Host for Hall {
     async fn triggered(&self) {
         self.busy_since.set(None);
         self.inbox.rung().await;
+    }
+
+    async fn in_turn(&self, pass: impl Future<Output = ()>) {
+        self.controller.turns.timed_pass(pass, self.inbox.rung()).await;
     }
 
     fn is_leader(&self) -> bool {
@@ -284,7 +274,7 @@ impl Host for Hall {
         if let Some(error) = &outcome.error {
             tracing::warn!(%error, "the pass could not finish");
         }
-        self.metrics.record(&outcome);
+        self.metrics.record(outcome.status, &outcome.repaired, outcome.converged_in);
         if let (Some(connection), Some((way, answer))) =
             (&*self.connection.borrow(), outcome.following)
         {

@@ -12,12 +12,12 @@ mod lease;
 mod lookout;
 mod options;
 mod outbox;
+mod turns;
 
 use std::{cell::Cell, collections::BTreeSet, path::Path, rc::Rc, time::Duration};
 
 use anyhow::{Context, bail};
 use futures::future::{OptionFuture, join_all};
-use tokio::sync::Semaphore;
 
 pub use cache::{Slot, Update, pod_news};
 pub use directory::hall_news;
@@ -36,8 +36,8 @@ use directory::{Directory, Feed};
 use follow::Follower;
 use lease::Election;
 use outbox::Outbox;
+use turns::Turns;
 
-const ROUTINE_REQUESTS_AT_ONCE: usize = 8;
 const SELF_CHECK_PERIOD: Duration = Duration::from_millis(250);
 
 struct Controller {
@@ -47,7 +47,7 @@ struct Controller {
     directory: Directory,
     sources: Rc<Sources>,
     followers: Shared<(Access, Rc<str>), Follower>,
-    routine_requests: Semaphore,
+    turns: Turns,
     outbox: Outbox,
     metrics: Metrics,
     is_leader: Cell<bool>,
@@ -90,7 +90,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         directory: Directory::default(),
         sources: Sources::new(!options.no_client_library),
         followers: Shared::default(),
-        routine_requests: Semaphore::new(ROUTINE_REQUESTS_AT_ONCE),
+        turns: Turns::default(),
         outbox: Outbox::start(&api, &instance),
         metrics: Metrics::new(options.hall.as_deref()),
         is_leader: Cell::new(false),

@@ -155,10 +155,18 @@ impl Pacer {
         });
     }
 
-    fn candidates(&self) -> impl Iterator<Item = (Tick, Effort)> {
+    fn apart_from_the_timer(&self) -> impl Iterator<Item = (Tick, Effort)> {
         let recount = self.recount_at.map(|at| (at, Effort::Recount));
         let burst = self.burst.as_ref().and_then(Burst::due);
-        [Some((self.timer_at, Effort::Timed)), self.due, burst, recount].into_iter().flatten()
+        [self.due, burst, recount].into_iter().flatten()
+    }
+
+    fn candidates(&self) -> impl Iterator<Item = (Tick, Effort)> {
+        self.apart_from_the_timer().chain([(self.timer_at, Effort::Timed)])
+    }
+
+    pub fn is_only_the_timer_due(&self, now: Tick) -> bool {
+        self.timer_at <= now && self.apart_from_the_timer().all(|(at, _)| at > now)
     }
 
     pub fn next_at(&self) -> Tick {
@@ -296,6 +304,19 @@ mod tests {
         assert_eq!(next_after(Effort::Timed, 0, 3600), 3600);
         assert_eq!(next_after(Effort::Triggered, 100, 10), 110);
         assert_eq!(next_after(Effort::Triggered, 105, 10), 110);
+    }
+
+    #[test]
+    fn a_due_timer_does_not_make_news_routine() {
+        let is_routine_after = |trigger, wait| {
+            let (mut pacer, mut triggers) = (Pacer::default(), Triggers::default());
+            triggers.add(trigger);
+            pacer.note(triggers, None, Tick::ZERO);
+            pacer.is_only_the_timer_due(wait)
+        };
+        assert!(!is_routine_after(Trigger::Changed, Tick::ZERO));
+        assert!(is_routine_after(Trigger::Cosmetic, Tick::ZERO));
+        assert!(!is_routine_after(Trigger::Cosmetic, QUIET));
     }
 
     #[test]

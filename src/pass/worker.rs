@@ -17,6 +17,12 @@ pub trait Host: World {
     /// Ends when there may be new triggers. Dropping it loses none.
     async fn triggered(&self);
 
+    /// Runs a pass that only the timer wants. A busy host holds it back, and drops it unbegun if
+    /// there may be new triggers first.
+    async fn in_turn(&self, pass: impl Future<Output = ()>) {
+        pass.await;
+    }
+
     fn is_leader(&self) -> bool;
 
     /// `None` withdraws whatever was published: this replica is standing by.
@@ -42,11 +48,15 @@ pub async fn work(host: &impl Host) {
             host.within(wait, host.triggered()).await;
             continue;
         }
-        let effort = pacer.begin(now);
-        // Boxed, so that an idle worker does not hold the space of a whole pass.
-        let outcome = Box::pin(super::run(host, &mut memory, effort)).await;
-        pacer.finish(effort, outcome.wake, verified(&memory), host.now().tick);
-        host.publish(Some(outcome));
+        let can_wait = pacer.is_only_the_timer_due(now);
+        let pass = async {
+            let effort = pacer.begin(host.now().tick);
+            // Boxed, so that an idle worker does not hold the space of a whole pass.
+            let outcome = Box::pin(super::run(host, &mut memory, effort)).await;
+            pacer.finish(effort, outcome.wake, verified(&memory), host.now().tick);
+            host.publish(Some(outcome));
+        };
+        if can_wait { host.in_turn(pass).await } else { pass.await }
     }
 }
 

@@ -18,7 +18,7 @@ use prometheus_client::{
 use super::gauges::{GAUGES, Labels, View, label, labels};
 use crate::{
     api::{ConnectionSync, ConnectionSyncStatus, TargetStatus},
-    pass::{Outcome, name_of, namespace_of},
+    pass::{name_of, namespace_of},
 };
 
 const BUCKETS: [f64; 10] = [0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 600.0, 3600.0];
@@ -115,15 +115,20 @@ impl HallMetrics {
         });
     }
 
-    pub fn record(&self, outcome: &Outcome) {
+    pub fn record(
+        &self,
+        status: Option<ConnectionSyncStatus>,
+        repaired: &[String],
+        converged_in: Option<Duration>,
+    ) {
         self.change(|hall| {
-            for target in &outcome.repaired {
+            for target in repaired {
                 *hall.repairs.entry(target.clone()).or_default() += 1;
             }
-            if let Some(took) = outcome.converged_in {
+            if let Some(took) = converged_in {
                 hall.convergence_seconds.observe(took.as_secs_f64());
             }
-            let Some(status) = &outcome.status else { return };
+            let Some(status) = status else { return };
             let before = hall.status.generation_id.as_ref();
             hall.generation_changes +=
                 u64::from(before.is_some() && before != status.generation_id.as_ref());
@@ -136,7 +141,7 @@ impl HallMetrics {
                 connection_string: None,
                 seed_connection_string: None,
                 history: Vec::new(),
-                ..status.clone()
+                ..status
             };
         });
     }
@@ -166,7 +171,7 @@ impl<'a> Families<'a, '_> {
         let mut family = self.encoder.encode_descriptor(name, help, None, kind)?;
         for (hall, view) in &self.halls {
             for (own, metric) in samples(hall, view) {
-                metric.encode(family.encode_family(&[hall.labels.as_slice(), &own].concat())?)?;
+                metric.encode(family.encode_family(&(hall.labels.as_slice(), own))?)?;
             }
         }
         Ok(())

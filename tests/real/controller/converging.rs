@@ -27,6 +27,7 @@ pub fn tests() -> Vec<Test> {
         ],
         tests![
             three_halls_follow_a_real_etcd,
+            a_fleet_triggered_at_once_shares_a_few_connections,
             each_trigger_starts_a_pass,
             observe_reports_and_writes_no_copy,
             a_v1_config_map_is_found_and_a_mangled_one_is_repaired,
@@ -91,6 +92,22 @@ fn three_halls_follow_a_real_etcd(lab: &Lab) {
     etcd.remove_member(0);
     etcd.add_member();
     all_hold(&etcd.endpoints());
+}
+
+fn a_fleet_triggered_at_once_shares_a_few_connections(lab: &Lab) {
+    let mut etcd = lab.etcd(3);
+    let source = json!({"etcd": {"endpoints": etcd.client_urls()}});
+    let names = (0..160).map(|index| format!("db{index}"));
+    let spec = |name: &str| json!({"database": name, "hall": "a", "source": source});
+    let syncs: Vec<_> = names.map(|name| lab.sync(&name, &spec(&name))).collect();
+    let controller = lab.controller("a");
+    syncs.iter().for_each(|sync| sync.wait_in_sync_with(&etcd.endpoints()));
+
+    etcd.remove_member(0);
+    syncs.iter().for_each(|sync| sync.wait_in_sync_with(&etcd.endpoints()));
+    // An idle connection stays open for a while, so this counts the most that were in use.
+    let open = controller.descriptors();
+    assert!(open < 80, "{open} descriptors are open");
 }
 
 fn one_pods_monitor_alone_moves_every_hall(lab: &Lab) {
