@@ -15,10 +15,10 @@ use crate::{
     pass::{ApiError, Cluster, Entry, Freshness, Read, Trigger},
 };
 
-/// A watch can stay open and deliver nothing, so a timed pass reads anything older again.
-const MAX_AGE: Duration = Duration::from_secs(55);
-
 pub trait Cacheable {
+    /// A watch can stay open and deliver nothing, so a timed pass reads anything older again.
+    const MAX_AGE: Duration = Duration::from_secs(55);
+
     fn version(&self) -> Option<&str>;
 
     /// What the change from `before` calls for.
@@ -74,7 +74,7 @@ impl<T: Cacheable, C: Clock> Slot<T, C> {
         let before = match (held, freshness) {
             (Some((value, _)), Freshness::Any) => return Ok(value),
             (Some((value, at)), Freshness::Recent)
-                if is_watched && self.clock.now().tick < at + MAX_AGE =>
+                if is_watched && self.clock.now().tick < at + T::MAX_AGE =>
             {
                 return Ok(value);
             }
@@ -180,6 +180,9 @@ impl Cacheable for Cluster {
 }
 
 impl Cacheable for ConnectionSync {
+    /// The heartbeat in status comes first, and fails if the object has changed unheard.
+    const MAX_AGE: Duration = Duration::from_secs(75);
+
     fn version(&self) -> Option<&str> {
         self.metadata.resource_version.as_deref()
     }
@@ -202,10 +205,40 @@ mod tests {
     use futures::FutureExt;
 
     use super::*;
-    use crate::pass::Version;
+    use crate::{api::ConnectionSyncSpec, clock::Now, pass::Version};
+
+    #[derive(Default)]
+    struct Dial(Cell<Tick>);
+
+    impl Clock for Dial {
+        fn now(&self) -> Now {
+            Now { tick: self.0.get(), ..SystemClock.now() }
+        }
+
+        async fn sleep(&self, duration: Duration) {
+            self.0.update(|tick| tick + duration);
+        }
+    }
 
     fn at(version: &str) -> Rc<Entry> {
         Rc::new(Entry::new(Version::new(version).unwrap(), None))
+    }
+
+    /// Whether a timed pass asks the API server after 50, 63 and 80 s of silence.
+    fn is_read_again<T: Cacheable>(object: Rc<T>) -> [bool; 3] {
+        let slot = Slot::new(Dial::default());
+        slot.update(Update::Is(object));
+        [50, 63, 80].map(|seconds| {
+            slot.clock.0.set(Duration::from_secs(seconds));
+            slot.read(Freshness::Recent, true, pending()).now_or_never().is_none()
+        })
+    }
+
+    #[test]
+    fn silence_is_doubted_after_a_minute_unless_a_heartbeat_will_test_it() {
+        let sync = ConnectionSync::new("a", ConnectionSyncSpec::default());
+        assert_eq!(is_read_again(at("1")), [false, true, true]);
+        assert_eq!(is_read_again(Rc::new(sync)), [false, false, true]);
     }
 
     #[test]
