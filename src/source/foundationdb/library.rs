@@ -187,11 +187,9 @@ async fn send_requests(mut queue: mpsc::Receiver<Request>, mut stdin: ChildStdin
     let mut requests = Vec::new();
     while let Ok(1..) = timeout(IDLE_LIFETIME, queue.recv_many(&mut requests, MAX_IN_FLIGHT)).await
     {
-        let lines: String = requests
-            .drain(..)
-            .map(|request| serde_json::json!(request).to_string() + "\n")
-            .collect();
-        let _ = stdin.write_all(lines.as_bytes()).await;
+        let line = serde_json::to_string(&requests).unwrap_or_default() + "\n";
+        requests.clear();
+        let _ = stdin.write_all(line.as_bytes()).await;
     }
 }
 

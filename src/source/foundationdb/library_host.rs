@@ -1,4 +1,4 @@
-//! The child process that holds `libfdb_c`: it takes requests on standard input, one JSON line each.
+//! The child process that holds `libfdb_c`: each line of its standard input is a JSON list of requests.
 
 use std::{
     collections::HashMap,
@@ -7,15 +7,16 @@ use std::{
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, AtomicUsize, Ordering},
+        mpsc,
     },
-    thread,
+    thread::{self, Builder, Scope},
     time::{Duration, Instant},
 };
 
 use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
-use super::{Keys, ffi};
+use super::{Keys, ffi, gather};
 use crate::source::READ_DEADLINE;
 
 const KEYS: [&[u8]; 2] = [b"\xff/coordinators", b"\xff/clusterIdKey"];
@@ -27,6 +28,8 @@ pub(super) const LONGEST_POLL: Duration = Duration::from_secs(10);
 /// read is most likely a recovery, and giving up starts a pass whose own read ends as that does.
 const LEAST_PATIENCE: Duration = Duration::from_millis(150);
 const PATIENCE_IN_READS: u32 = 4;
+/// How long an answer with no news waits for the others of its batch.
+const GATHERING: Duration = Duration::from_millis(200);
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Request {
@@ -46,20 +49,13 @@ pub(super) enum Response {
 pub fn serve(directory: &Path, libraries: &[PathBuf]) {
     let client = match ffi::Client::start(libraries) {
         Ok(client) => client,
-        Err(why) => return respond(&Response::Unavailable(why)),
+        Err(why) => return respond(&[Response::Unavailable(why)]),
     };
     let pool = Pool { client, directory, open: Mutex::default(), is_closing: false.into() };
     thread::scope(|scope| {
         for line in io::stdin().lines().map_while(Result::ok) {
-            let Ok(Request { id, way, poll_period }) = serde_json::from_str(&line) else {
-                continue;
-            };
-            let pool = &pool;
-            // The parent bounds how many are in flight.
-            let read =
-                move || respond(&Response::Read { id, result: pool.answer(&way, poll_period) });
-            if let Err(error) = thread::Builder::new().spawn_scoped(scope, read) {
-                respond(&Response::Read { id, result: Err(error.to_string()) });
+            if let Ok(requests) = serde_json::from_str(&line) {
+                start(requests, &pool, scope);
             }
         }
         pool.is_closing.store(true, Ordering::Relaxed);
@@ -68,9 +64,36 @@ pub fn serve(directory: &Path, libraries: &[PathBuf]) {
     client.stop();
 }
 
-fn respond(response: &Response) {
-    // It starts on a line of its own, whatever the library has printed.
-    let _ = io::stdout().write_all(format!("\n{}\n", serde_json::json!(response)).as_bytes());
+/// Reads that came together and found no news are answered together, since each waking costs the
+/// parent more than the pass that it resumes. News never waits.
+fn start<'a>(requests: Vec<Request>, pool: &'a Pool<'_>, scope: &'a Scope<'a, '_>) {
+    let (sender, unhurried) = mpsc::channel();
+    let gather = || gather::batches(unhurried, GATHERING).for_each(|batch| respond(&batch));
+    let is_gathering = requests.len() > 1 && Builder::new().spawn_scoped(scope, gather).is_ok();
+    // The parent bounds how many are in flight.
+    for Request { id, way, poll_period } in requests {
+        let sender = (is_gathering && poll_period.is_none()).then(|| sender.clone());
+        let read = move || {
+            let result = pool.answer(&way, poll_period);
+            let can_wait = result.as_ref().is_ok_and(|keys| keys.coordinators == way);
+            let response = Response::Read { id, result };
+            match sender {
+                Some(sender) if can_wait => drop(sender.send(response)),
+                _ => respond(&[response]),
+            }
+        };
+        if let Err(error) = Builder::new().spawn_scoped(scope, read) {
+            respond(&[Response::Read { id, result: Err(error.to_string()) }]);
+        }
+    }
+}
+
+fn respond(responses: &[Response]) {
+    // They start on a line of their own, whatever the library has printed.
+    let lines = responses.iter().fold(String::from("\n"), |lines, response| {
+        lines + &serde_json::json!(response).to_string() + "\n"
+    });
+    let _ = io::stdout().write_all(lines.as_bytes());
 }
 
 struct Pool<'a> {

@@ -2,6 +2,7 @@
 
 mod fdbcli;
 mod ffi;
+mod gather;
 mod installed;
 mod lanes;
 mod library;

@@ -9,7 +9,7 @@ use std::{
 };
 
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use super::wait_until_reached_with;
 use crate::{
@@ -31,6 +31,7 @@ pub fn tests() -> Vec<Test> {
         a_killed_child_is_replaced_and_none_outlives_the_controller,
         silence_soon_after_a_failed_poll_is_noticed,
         a_child_that_nobody_needs_is_ended,
+        a_silent_database_holds_back_no_answer_of_its_batch,
         the_library_is_found_in_the_client_directory_and_on_the_loaders_path,
     ];
     let upgrade =
@@ -141,6 +142,23 @@ fn a_child_that_nobody_needs_is_ended(lab: &Lab) {
     hall.add_sync(&json!({}));
     wait_until_reached_with(&hall, "libfdb_c");
     assert!(!controller.log().contains("crashed"), "{}", controller.log());
+}
+
+fn a_silent_database_holds_back_no_answer_of_its_batch(lab: &Lab) {
+    let (alive, mut dead) = (lab.small_foundationdb("mydb"), lab.small_foundationdb("other"));
+    let ways = [dead.string(), alive.string(), alive.string()];
+    dead.stop_all();
+    let batch: Json = (0..).zip(&ways).map(|(id, way)| json!({"id": id, "way": way})).collect();
+    let mut command = lab.hallsync(&["fdb-client"]);
+    command.arg(lab.site.directory("child")).arg(real_library().unwrap());
+    command.stdin(fs::File::open(lab.site.file("requests", format!("{batch}\n"))).unwrap());
+
+    let output = run(&mut command).stdout;
+    let responses = output.lines().filter_map(|line| serde_json::from_str::<Json>(line).ok());
+    let answers: Vec<_> = responses
+        .map(|response| response["Read"]["result"]["Ok"]["coordinators"].clone())
+        .collect();
+    assert_eq!(answers, [json!(ways[1]), json!(ways[2]), Json::Null]);
 }
 
 fn the_library_is_found_in_the_client_directory_and_on_the_loaders_path(lab: &Lab) {
