@@ -50,6 +50,7 @@ impl Worker {
             lookout: Lookout::new(controller, &inbox, namespace_of(sync)),
             metrics: Rc::new(controller.metrics.hall(sync)),
             busy_since: Cell::default(),
+            is_only_timed: Cell::default(),
             inbox,
         });
         hall.sync.listeners.add(&hall.inbox);
@@ -107,6 +108,8 @@ struct Hall {
     lookout: Rc<Lookout>,
     metrics: Rc<HallMetrics>,
     busy_since: Cell<Option<Instant>>,
+    /// Nothing but the timer wants the pass in progress.
+    is_only_timed: Cell<bool>,
 }
 
 /// What the last pass read stays cached until the next has read what it needs.
@@ -123,6 +126,15 @@ impl Hall {
         handle
     }
 
+    async fn read_in_turn<T>(&self, freshness: Freshness, read: impl Future<Output = T>) -> T {
+        let turns = &self.controller.turns;
+        if self.is_only_timed.get() && freshness == Freshness::Recent {
+            turns.routine(read).await
+        } else {
+            turns.urgent(read).await
+        }
+    }
+
     /// A rotated Secret is picked up by the next timed pass.
     async fn credentials(&self, secret: &str, freshness: Freshness) -> Result<Credentials, String> {
         let kept = self
@@ -134,7 +146,7 @@ impl Hall {
             return Ok(credentials);
         }
         let fetch = self.controller.api.read_credentials(&self.namespace, secret);
-        let credentials = self.controller.turns.read(freshness, fetch).await?;
+        let credentials = self.read_in_turn(freshness, fetch).await?;
         self.credentials.replace(Some((secret.to_owned(), credentials.clone())));
         Ok(credentials)
     }
@@ -156,15 +168,14 @@ impl World for Hall {
     async fn sync(&self, freshness: Freshness) -> Read<ConnectionSync> {
         self.busy_since.set(Some(Instant::now()));
         let fetch = self.controller.api.read_sync(&self.namespace, &self.name);
-        let sync =
-            self.sync.read(freshness, true, self.controller.turns.read(freshness, fetch)).await?;
+        let sync = self.sync.read(freshness, true, self.read_in_turn(freshness, fetch)).await?;
         Ok(sync.filter(|sync| life_of(sync) == self.life))
     }
 
     async fn cluster(&self, place: &Place, freshness: Freshness) -> Read<Cluster> {
         let cached = self.keep(self.controller.caches.clusters(&place.namespace).at(place));
         cached.slot.listeners.add(&self.inbox);
-        let fetch = self.controller.turns.read(freshness, self.controller.api.read_cluster(place));
+        let fetch = self.read_in_turn(freshness, self.controller.api.read_cluster(place));
         cached.slot.read(freshness, cached.is_watched(), fetch).await
     }
 
@@ -172,7 +183,7 @@ impl World for Hall {
         let cached =
             self.keep(self.controller.caches.entries(place.kind, &place.namespace).at(place));
         cached.slot.listeners.add(&self.inbox);
-        let fetch = self.controller.turns.read(freshness, self.controller.api.read_entry(place));
+        let fetch = self.read_in_turn(freshness, self.controller.api.read_entry(place));
         cached.slot.read(freshness, cached.is_watched(), fetch).await
     }
 
@@ -238,7 +249,7 @@ impl World for Hall {
         status: &ConnectionSyncStatus,
     ) -> Result<Rc<ConnectionSync>, ApiError> {
         let write = self.sync.write(self.controller.api.write_status(over, status));
-        self.controller.turns.status_write(write).await
+        self.controller.turns.routine(write).await
     }
 }
 
@@ -253,7 +264,9 @@ impl Host for Hall {
     }
 
     async fn in_turn(&self, pass: impl Future<Output = ()>) {
+        self.is_only_timed.set(true);
         self.controller.turns.timed_pass(pass, self.inbox.rung()).await;
+        self.is_only_timed.set(false);
     }
 
     fn is_leader(&self) -> bool {

@@ -8,9 +8,7 @@ use std::{pin::pin, time::Duration};
 
 use tokio::{sync::Semaphore, time::timeout};
 
-use crate::pass::Freshness;
-
-const TIMED_PASSES: usize = 32;
+const TIMED_PASSES: usize = 64;
 /// A pass that lasts longer is waiting for something, and gives its turn to the next.
 const LONGEST_TURN: Duration = Duration::from_millis(250);
 const ROUTINE_REQUESTS: usize = 8;
@@ -48,20 +46,16 @@ impl Turns {
         }
     }
 
-    /// A repair's reads never wait behind routine ones.
-    pub async fn read<T>(&self, freshness: Freshness, read: impl Future<Output = T>) -> T {
-        let lane = match freshness {
-            Freshness::Recent => &self.routine_requests,
-            Freshness::Any | Freshness::Live => &self.urgent_reads,
-        };
-        let _turn = lane.acquire().await;
+    /// A read that a repair may be waiting for.
+    pub async fn urgent<T>(&self, read: impl Future<Output = T>) -> T {
+        let _turn = self.urgent_reads.acquire().await;
         read.await
     }
 
-    /// No repair waits for one of these, except a hall's first.
-    pub async fn status_write<T>(&self, write: impl Future<Output = T>) -> T {
+    /// A status write, or a read that only the timer wants.
+    pub async fn routine<T>(&self, request: impl Future<Output = T>) -> T {
         let _turn = self.routine_requests.acquire().await;
-        write.await
+        request.await
     }
 }
 
@@ -94,10 +88,9 @@ mod tests {
     #[test]
     fn requests_are_bounded_and_routine_ones_leave_room_for_a_repair() {
         let (turns, begun) = (Turns::default(), Cell::new(0));
-        let _routine = start(|| turns.read(Freshness::Recent, hang(&begun)));
-        let _statuses = start(|| turns.status_write(hang(&begun)));
+        let _routine = start(|| turns.routine(hang(&begun)));
         assert_eq!(begun.take(), ROUTINE_REQUESTS);
-        let _urgent = start(|| turns.read(Freshness::Live, hang(&begun)));
+        let _urgent = start(|| turns.urgent(hang(&begun)));
         assert_eq!(begun.take(), URGENT_READS);
     }
 
