@@ -1,7 +1,8 @@
-//! One idle controller in a crowded namespace, and another with a tenth of its work.
+//! One idle controller in a crowded namespace, and ten others with a tenth of its work each.
 
 use std::{
     collections::HashMap,
+    iter, slice,
     time::{Duration, Instant},
 };
 
@@ -38,38 +39,58 @@ struct Cost {
 }
 
 pub fn measure(lab: &Lab) -> Vec<Row> {
-    // Side by side, because an idle process's time depends on what else keeps the CPU's caches busy.
-    let small_lab = Lab::new(lab.kubernetes.clone(), lab.flavour);
-    let fleets = [Fleet::start(lab, 10), Fleet::start(&small_lab, 1)];
+    // Side by side, because an idle process's time depends on what else keeps the cores busy.
+    // Ten tenths, because one alone meets the others' bursts, or misses them, for the whole window.
+    let databases: Vec<_> = (0..10).map(|_| small_database(lab)).collect();
+    let small_labs: Vec<_> =
+        databases.iter().map(|_| Lab::new(lab.kubernetes.clone(), lab.flavour)).collect();
+    let shares = small_labs.iter().zip(databases.iter().map(slice::from_ref));
+    let shares: Vec<_> = iter::once((lab, &databases[..])).chain(shares).collect();
+    for (lab, databases) in &shares {
+        databases.iter().enumerate().for_each(|(tenth, database)| grow(lab, tenth, database));
+    }
+    let fleets: Vec<_> =
+        shares.iter().map(|(lab, databases)| Fleet::start(lab, databases)).collect();
     wait::poll(SETTLING, || None::<()>);
 
     let (written, began) = (lab.writes().len(), Instant::now());
-    let before = fleets.each_ref().map(|fleet| fleet.controller.cpu_times());
+    let before: Vec<_> = fleets.iter().map(|fleet| fleet.controller.cpu_times()).collect();
     while let Some(left) = WINDOW.checked_sub(began.elapsed()) {
         wait::poll(SCRAPE_PERIOD.min(left), || None::<()>);
         fleets.iter().for_each(|fleet| drop(fleet.controller.metrics()));
     }
-    let [whole, tenth] = [0, 1].map(|index| fleets[index].cost(before[index], began.elapsed()));
+    let mut costs = fleets.iter().zip(before).map(|(fleet, cpu)| fleet.cost(cpu, began.elapsed()));
+    let (whole, tenths) = (costs.next().unwrap(), costs.collect());
     let writes = lab.writes().split_off(written);
     for mut fleet in fleets {
         fleet.controller.terminate();
     }
 
+    iter::once(idle_writes(&writes)).chain(cost_rows(&whole, tenths)).collect()
+}
+
+fn cost_rows(whole: &Cost, mut tenths: Vec<Cost>) -> [Row; 4] {
+    tenths.sort_by(|a, b| a.cpu_percent.total_cmp(&b.cpu_percent));
+    // The lower median, so that the choice never flatters the growth.
+    let tenth = &tenths[(tenths.len() - 1) / 2];
     let is_small = whole.resident_mb < 40.0 && whole.cpu_percent < 2.0;
-    let (memory, cpu) =
-        (whole.resident_mb / tenth.resident_mb, whole.cpu_percent / tenth.cpu_percent);
-    let growth = format!("{memory:.1} times the memory, {cpu:.1} times the CPU");
+    let times = |tenth: &Cost| whole.cpu_percent / tenth.cpu_percent;
+    let (memory, cpu) = (whole.resident_mb / tenth.resident_mb, times(tenth));
+    let each: Vec<f64> = tenths.iter().rev().map(times).collect();
+    let (least, most) = (each[0], each[each.len() - 1]);
+    let growth =
+        format!("{memory:.1} times the memory, {cpu:.1} times the CPU ({least:.1} to {most:.1})");
+    let figures = json!({"memory": memory, "cpu": cpu, "cpuAgainstEach": each});
     let children = format!(
         "{:.0} MB resident, {:.1}% of a core",
         whole.children_resident_mb, whole.children_cpu_percent
     );
-    vec![
-        idle_writes(&writes),
+    [
         whole
             .row("300 ConnectionSyncs, 5,000 pods, 10,000 ConfigMaps")
             .against("40 MB, 2%", is_small),
         tenth.row("A tenth of that"),
-        Row::new("From the tenth to the whole", growth, json!({"memory": memory, "cpu": cpu}))
+        Row::new("From the tenth to the whole", growth, figures)
             .against("10 times", memory.max(cpu) <= 10.0),
         Row::new("Its children, following 10 databases", children, Json::Null),
     ]
@@ -85,11 +106,14 @@ impl Cost {
     }
 }
 
-fn grow(lab: &Lab, tenth: usize) -> Database {
-    let database = match lab.flavour {
+fn small_database(lab: &Lab) -> Database {
+    match lab.flavour {
         Flavour::StandIn => Database::Etcd(lab.etcd(1)),
         _ => Database::FoundationDb(lab.small_foundationdb("mydb")),
-    };
+    }
+}
+
+fn grow(lab: &Lab, tenth: usize, database: &Database) {
     let (string, hall) = (database.string(), |index| format!("h{}", tenth * SYNCS + index % SYNCS));
     for index in 0..SYNCS {
         let name = format!("db{}", (tenth * SYNCS + index) / 3);
@@ -109,7 +133,6 @@ fn grow(lab: &Lab, tenth: usize) -> Database {
         config_maps
             .create(&json!({"metadata": {"name": name}, "data": {"settings": "x".repeat(2000)}}));
     });
-    database
 }
 
 /// A monitored database pod, with about as much in it as the operator puts there.
@@ -145,20 +168,18 @@ fn pod(name: &str, hall: &str, string: &str) -> Json {
 struct Fleet {
     controller: Controller,
     _monitor: Process,
-    _databases: Vec<Database>,
 }
 
 impl Fleet {
-    fn start(lab: &Lab, tenths: usize) -> Self {
-        let databases: Vec<_> = (0..tenths).map(|tenth| grow(lab, tenth)).collect();
+    fn start(lab: &Lab, databases: &[Database]) -> Self {
         let controller = lab.start_controller(lab.hallsync(&["controller", "-n", &lab.namespace]));
         let monitor = lab.monitor("pod-0-0", &lab.site.file("fdb.cluster", databases[0].string()));
         eventually("every pod to be counted", || {
             let syncs = lab.objects(Kind::Sync).list();
             let counted = syncs.iter().filter_map(|sync| sync["status"]["pods"]["inSync"].as_u64());
-            (counted.sum::<u64>() == (tenths * PODS) as u64).then_some(())
+            (counted.sum::<u64>() == (databases.len() * PODS) as u64).then_some(())
         });
-        Self { controller, _monitor: monitor, _databases: databases }
+        Self { controller, _monitor: monitor }
     }
 
     fn cost(&self, cpu_before: [Duration; 2], window: Duration) -> Cost {
