@@ -31,6 +31,7 @@ pub struct Memory {
     answers: VecDeque<Rc<Answer>>,
     pub sighting: Option<Sighting>,
     pub verified_at: Option<Timestamp>,
+    pub status_written_at: Option<Tick>,
     /// For each of the operator's copies: the unverified string last found in it, and where that led.
     pub dialled: BTreeMap<Place, (Rc<str>, Lead)>,
     /// Copies whose cached version has proved stale.

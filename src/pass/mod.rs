@@ -10,6 +10,7 @@ mod ask;
 mod conclude;
 mod contest;
 mod halls;
+mod heartbeat;
 mod judge;
 mod memory;
 #[cfg(test)]
@@ -248,7 +249,8 @@ impl<W: World> Pass<'_, W> {
     ) -> Result<(), Stop> {
         let mut report =
             report::build(snapshot, conclusion, self.world.survey(), self.memory, self.world.now());
-        let must_write = report::is_worth_writing(snapshot.status(), &mut report.status);
+        let rest = self.memory.status_written_at.map(|at| self.world.now().tick.saturating_sub(at));
+        let must_write = heartbeat::is_worth_writing(snapshot.status(), &mut report.status, rest);
         self.outcome.wake.recount_at = report.outdated_at;
         let status = self.outcome.status.insert(report.status);
         if !must_write && self.effort != Effort::Requested {
@@ -265,6 +267,7 @@ impl<W: World> Pass<'_, W> {
             mark(Mark::StatusConflicted);
             Stop::LostRace
         })?;
+        self.memory.status_written_at = Some(self.world.now().tick);
         self.outcome.events.extend(report::transitions(snapshot.status(), status));
         self.outcome.converged_in = report.converged_in;
         snapshot.sync = written;

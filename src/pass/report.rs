@@ -27,8 +27,6 @@ use crate::{
 };
 
 const SHORTEST_VALIDITY: Duration = Duration::from_mins(3);
-/// How far a verdict's expiry must move before that alone is worth a write.
-const HEARTBEAT: TimeDelta = TimeDelta::minutes(1);
 const STRANDED_WARNING_LIFETIME: TimeDelta = TimeDelta::hours(24);
 const MAX_HISTORY: usize = 10;
 const MAX_LISTED: usize = 16;
@@ -263,23 +261,6 @@ fn conditions(
         condition(kind, Truth::True, "See the Ready condition.".to_owned())
     });
     [condition("Ready", verdict.ready, verdict.message)].into_iter().chain(companion).collect()
-}
-
-/// Whether `after` says anything new, or extends the verdict by enough to be worth a write.
-pub fn is_worth_writing(
-    before: Option<&ConnectionSyncStatus>,
-    after: &mut ConnectionSyncStatus,
-) -> bool {
-    let Some(before) = before else { return true };
-    let fresh = (after.verified_at, after.valid_until);
-    (after.verified_at, after.valid_until) = (before.verified_at, before.valid_until);
-    let differs = after != before;
-    (after.verified_at, after.valid_until) = fresh;
-    differs
-        || before
-            .valid_until
-            .zip(after.valid_until)
-            .is_some_and(|(old, new)| (new - old).abs() > HEARTBEAT)
 }
 
 /// Each event is a new object, so none ever repeats an earlier note with its older string.
