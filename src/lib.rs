@@ -7,21 +7,19 @@
 
 mod api;
 mod cli;
-mod clock;
 mod controller;
 mod join;
 mod kubernetes;
 #[cfg(test)]
 #[path = "../tests/lab/mod.rs"]
 mod lab;
-mod local;
+mod model;
 mod monitor;
 mod pass;
 mod planted;
 mod simulate;
 mod source;
-mod telemetry;
-mod text;
+mod support;
 mod value;
 
 pub use cli::main;

@@ -341,3 +341,11 @@ impl Selector {
             && self.match_expressions.iter().all(holds)
     }
 }
+
+pub fn namespace_of(sync: &ConnectionSync) -> &str {
+    sync.metadata.namespace.as_deref().unwrap_or_default()
+}
+
+pub fn name_of(sync: &ConnectionSync) -> &str {
+    sync.metadata.name.as_deref().unwrap_or_default()
+}

@@ -2,11 +2,10 @@
 
 use std::fmt;
 
-use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub type Timestamp = DateTime<Utc>;
+use crate::support::clock::Timestamp;
 
 /// What the database last said, and who disagrees.
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

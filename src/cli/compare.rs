@@ -10,9 +10,9 @@ use std::{
 use anyhow::{Context, ensure};
 use serde_json::{Value as Json, json};
 
-use super::{Exit, Output, complain, print, print_json};
 use crate::{
     monitor::read_limited,
+    support::console::{Exit, Output, complain, print, print_json},
     value::{Format, ParseError, Parsed},
 };
 
@@ -123,7 +123,8 @@ pub fn diff(options: &DiffOptions) -> anyhow::Result<Exit> {
         (Output::Text, None) => {}
         (Output::Text, Some(_)) if is_equal => print("equal\n")?,
         (Output::Text, Some((old, new))) => {
-            let [first, second] = [&a, &b].map(|input| crate::text::printable(&input.name, 300));
+            let [first, second] =
+                [&a, &b].map(|input| crate::support::text::printable(&input.name, 300));
             let mut text = format!("--- {first}\n+++ {second}\n");
             for (what, old, new) in [
                 ("description", &old.description, &new.description),

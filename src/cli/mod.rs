@@ -2,23 +2,25 @@
 
 mod check;
 mod compare;
+mod logging;
 mod overview;
 mod sites;
 mod status;
 mod terminal;
 
 use std::{
-    io::{self, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{
-    api, controller, join, monitor, simulate, source::foundationdb::library_host,
-    telemetry::Logging, text::printable,
+    api, controller, join, monitor, simulate,
+    source::foundationdb::library_host,
+    support::console::{Exit, complain, print},
 };
+use logging::Logging;
 
 /// Keeps every copy of a database's connection string equal to what the database itself reports.
 #[derive(Parser)]
@@ -76,24 +78,6 @@ enum EtcdCommand {
     Join(join::Options),
 }
 
-/// In order of precedence: when several apply, the last one is the exit code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Exit {
-    /// In sync, or valid.
-    Fine = 0,
-    /// Drift, or invalid.
-    Wrong = 1,
-    Usage = 2,
-    Unverified = 3,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
-pub enum Output {
-    #[default]
-    Text,
-    Json,
-}
-
 /// Runs the `hallsync` command with this process's arguments.
 #[must_use]
 pub fn main() -> ExitCode {
@@ -149,36 +133,4 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "hallsync", &mut script);
     print(&String::from_utf8_lossy(&script)).map(|()| Exit::Fine)
-}
-
-/// Writes to standard output. A reader that has gone, as `head` does, is no error.
-pub fn print(text: &str) -> anyhow::Result<()> {
-    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
-}
-
-pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    print(&(serde_json::to_string_pretty(value)? + "\n"))
-}
-
-/// Writes one line to standard error.
-pub fn complain(line: &str) {
-    let _ = writeln!(io::stderr(), "{}", printable(line, 2000));
-}
-
-pub fn allows_colour() -> bool {
-    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-}
-
-pub fn kubernetes_name(text: &str) -> Result<String, String> {
-    let fits =
-        |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-.".contains(&byte);
-    let is_valid = text.len() <= 253
-        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.bytes().all(fits);
-    is_valid
-        .then(|| text.to_owned())
-        .ok_or_else(|| "expected a Kubernetes name: lower-case letters, digits, - and .".to_owned())
 }

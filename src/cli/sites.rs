@@ -5,11 +5,10 @@ use std::{collections::BTreeSet, path::PathBuf};
 use futures::future::join_all;
 use serde::de::DeserializeOwned;
 
-use super::kubernetes_name;
 use crate::{
     kubernetes::{ApiServer, Collection},
-    pass::ApiError,
-    text::{error_chain, shell_word},
+    model::ApiError,
+    support::text::{error_chain, kubernetes_name, shell_word},
 };
 
 #[derive(clap::Args)]

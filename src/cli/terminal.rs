@@ -10,8 +10,10 @@ use std::{
 use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::{allows_colour, complain};
-use crate::text::printable;
+use crate::support::{
+    console::{allows_colour, complain},
+    text::printable,
+};
 
 const MAX_CELL: usize = 320;
 /// Over the longest command, which holds a whole connection string.

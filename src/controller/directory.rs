@@ -11,9 +11,11 @@ use kube::runtime::watcher::Config;
 
 use super::{Controller, hall::Worker};
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, Timestamp},
+    api::{ConnectionSync, ConnectionSyncStatus, name_of, namespace_of},
     kubernetes::{ApiServer, Change, Collection, watch},
-    pass::{Peer, Trigger, name_of, namespace_of},
+    model::Peer,
+    pass::Trigger,
+    support::clock::Timestamp,
 };
 
 /// One watch of ConnectionSyncs.

@@ -15,15 +15,18 @@ use super::{
     lookout::Lookout,
 };
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, Selector},
-    clock::{Clock, Now, SystemClock},
-    local::Task,
-    pass::{
-        self, ApiError, Cluster, Database, Entry, Freshness, Host, Kind, Outcome, Peer, Place, Pod,
-        Read, Reply, Survey, Trigger, Triggers, Version, World, Write, name_of, namespace_of,
+    api::{ConnectionSync, ConnectionSyncStatus, Selector, name_of, namespace_of},
+    controller::telemetry::HallMetrics,
+    model::{
+        ApiError, Cluster, Database, Entry, Freshness, Kind, Peer, Place, Pod, Read, Reply, Survey,
+        Version, World, Write,
     },
+    pass::{self, Host, Outcome, Trigger, Triggers},
     source::{Connection, Credentials},
-    telemetry::HallMetrics,
+    support::{
+        clock::{Clock, Now, SystemClock},
+        task::Task,
+    },
     value::Answer,
 };
 

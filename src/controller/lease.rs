@@ -13,7 +13,7 @@ use crate::{
         ApiServer, Change, Collection, watch,
         wire::{Lean, version_of},
     },
-    pass::{ApiError, Version},
+    model::{ApiError, Version},
 };
 
 const RETRY_PERIOD: Duration = Duration::from_millis(250);

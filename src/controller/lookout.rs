@@ -2,16 +2,13 @@
 
 use std::{cell::RefCell, rc::Rc};
 
-use super::{
-    Controller,
-    follow::{Follower, Listener},
-    inbox::Inbox,
-};
+use super::{Controller, inbox::Inbox};
 use crate::{
     api::StaleClients,
-    local::Task,
-    pass::{Survey, Trigger},
-    source::{Connection, Observation},
+    model::Survey,
+    pass::Trigger,
+    source::{Connection, Listener, Observation, Poller},
+    support::task::Task,
     value::Answer,
 };
 
@@ -19,7 +16,7 @@ pub struct Lookout {
     controller: Rc<Controller>,
     inbox: Rc<Inbox>,
     home: String,
-    follower: RefCell<Option<Rc<Follower>>>,
+    poller: RefCell<Option<Rc<Poller>>>,
     /// What the polled connection last said, to a poll or to a pass. `None` if it was silent.
     polled: RefCell<Option<Rc<Answer>>>,
     survey: Rc<RefCell<Option<Survey>>>,
@@ -32,7 +29,7 @@ impl Lookout {
             controller: controller.clone(),
             inbox: inbox.clone(),
             home: home.to_owned(),
-            follower: RefCell::default(),
+            poller: RefCell::default(),
             polled: RefCell::default(),
             survey: Rc::default(),
             naming: RefCell::default(),
@@ -46,14 +43,12 @@ impl Lookout {
     pub fn follow(self: &Rc<Self>, connection: &Connection, way: &Rc<str>, verified: Rc<Answer>) {
         let periods = self.controller.options.periods;
         let key = (connection.access.clone(), way.clone());
-        let follower = self
-            .controller
-            .followers
-            .get_or_make(&key, || Follower::start(connection, way, periods));
-        if self.follower.borrow().as_ref().is_none_or(|current| !Rc::ptr_eq(current, &follower)) {
+        let poller =
+            self.controller.pollers.get_or_make(&key, || Poller::start(connection, way, periods));
+        if self.poller.borrow().as_ref().is_none_or(|current| !Rc::ptr_eq(current, &poller)) {
             self.stop();
-            follower.add(&(self.clone() as Rc<dyn Listener>));
-            self.follower.replace(Some(follower));
+            poller.add(&(self.clone() as Rc<dyn Listener>));
+            self.poller.replace(Some(poller));
             self.polled.replace(Some(verified));
         }
         if periods.survey(connection).is_zero() {
@@ -63,14 +58,14 @@ impl Lookout {
 
     /// A pass has heard `answer`. A poll that repeats it is no news then, and one that fails is.
     pub fn answered(&self, way: &str, answer: &Rc<Answer>) {
-        if self.follower.borrow().as_ref().is_some_and(|follower| *follower.way == *way) {
+        if self.poller.borrow().as_ref().is_some_and(|poller| *poller.way == *way) {
             self.polled.replace(Some(answer.clone()));
         }
     }
 
     pub fn stop(self: &Rc<Self>) {
-        if let Some(follower) = self.follower.take() {
-            follower.remove(&(self.clone() as Rc<dyn Listener>));
+        if let Some(poller) = self.poller.take() {
+            poller.remove(&(self.clone() as Rc<dyn Listener>));
         }
     }
 }

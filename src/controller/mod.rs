@@ -5,13 +5,13 @@
 mod cache;
 mod directory;
 mod discover;
-mod follow;
 mod hall;
 mod inbox;
 mod lease;
 mod lookout;
 mod options;
 mod outbox;
+mod telemetry;
 mod turns;
 
 use std::{cell::Cell, collections::BTreeSet, path::Path, rc::Rc, time::Duration};
@@ -26,16 +26,15 @@ pub use options::Options;
 
 use crate::{
     kubernetes::{ApiServer, Collection, wire::MetadataOnly},
-    local::{Shared, termination},
     pass::Trigger,
-    source::{Access, Sources, foundationdb},
-    telemetry::{self, Health, Metrics},
+    source::{Access, Poller, Sources, foundationdb},
+    support::task::{Shared, termination},
 };
 use cache::Caches;
 use directory::{Directory, Feed};
-use follow::Follower;
 use lease::Election;
 use outbox::Outbox;
+use telemetry::{Health, Metrics};
 use turns::Turns;
 
 const SELF_CHECK_PERIOD: Duration = Duration::from_millis(250);
@@ -46,7 +45,7 @@ struct Controller {
     caches: Caches,
     directory: Directory,
     sources: Rc<Sources>,
-    followers: Shared<(Access, Rc<str>), Follower>,
+    pollers: Shared<(Access, Rc<str>), Poller>,
     turns: Turns,
     outbox: Outbox,
     metrics: Metrics,
@@ -89,7 +88,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         caches: Caches::new(api.clone()),
         directory: Directory::default(),
         sources: Sources::new(!options.no_client_library),
-        followers: Shared::default(),
+        pollers: Shared::default(),
         turns: Turns::default(),
         outbox: Outbox::start(&api, &instance),
         metrics: Metrics::new(options.hall.as_deref()),

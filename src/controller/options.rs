@@ -2,8 +2,7 @@
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-use super::follow::Periods;
-use crate::{api::Mode, cli::kubernetes_name};
+use crate::{api::Mode, source::Periods, support::text::kubernetes_name};
 
 #[derive(clap::Args)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent flags")]

@@ -8,10 +8,11 @@ use serde_json::{Value as Json, json};
 use tokio::sync::mpsc;
 
 use crate::{
-    api::{ConnectionSync, annotation},
+    api::{ConnectionSync, annotation, name_of, namespace_of},
     kubernetes::{ApiServer, Collection, wire::MetadataOnly},
-    local::Task,
-    pass::{ApiError, Event, Pod, name_of, namespace_of},
+    model::{ApiError, Pod},
+    pass::Event,
+    support::task::Task,
 };
 
 const MAX_QUEUED_EVENTS: usize = 2048;

@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, time::Duration};
 
-use crate::{source::etcd::resolve, text::some_of, value::Endpoint};
+use crate::{source::etcd::resolve, support::text::some_of, value::Endpoint};
 
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(5);
 

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use super::table::{Applicant, View};
 use crate::{
     source::{Credentials, etcd::Client},
-    text::some_of,
+    support::text::some_of,
     value::Endpoint,
 };
 

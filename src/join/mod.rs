@@ -20,9 +20,11 @@ use std::{
 use anyhow::{Context, bail, ensure};
 
 use crate::{
-    cli::{Exit, complain, print},
-    local::termination,
     source::etcd::{Client, CredentialFlags},
+    support::{
+        console::{Exit, complain, print},
+        task::termination,
+    },
     value::{Endpoint, Format},
 };
 use data::Directories;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    text::{printable, shell_word},
+    support::text::{printable, shell_word},
     value::{Endpoint, Roster},
 };
 

@@ -17,8 +17,8 @@ use serde_json::Value as Json;
 
 use crate::{
     api::FIELD_MANAGER,
-    pass::{ApiError, Kind, Version},
-    text::{error_chain, printable},
+    model::{ApiError, Kind, Version},
+    support::text::{error_chain, printable},
 };
 
 const DEADLINE: Duration = Duration::from_secs(10);

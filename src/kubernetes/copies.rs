@@ -11,8 +11,8 @@ use super::{
     wire::{Bundle, FullCluster, MetadataOnly, SyncObject, version_of},
 };
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, annotation},
-    pass::{ApiError, Cluster, Entry, Kind, Place, Read, Write, name_of, namespace_of},
+    api::{ConnectionSync, ConnectionSyncStatus, annotation, name_of, namespace_of},
+    model::{ApiError, Cluster, Entry, Kind, Place, Read, Write},
     source::Credentials,
 };
 

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     api::{StaleClient, annotation},
-    pass::{Delivery, Kind, Pod, Use},
-    text::printable,
+    model::{Delivery, Kind, Pod, Use},
+    support::text::printable,
 };
 
 const MAX_USES: usize = 32;

@@ -10,7 +10,10 @@ use kube::{
 use serde::de::DeserializeOwned;
 
 use super::{ApiServer, Collection, client::PAGE_SIZE, wire::Lean};
-use crate::{clock::doubled, pass::ApiError, text::error_chain};
+use crate::{
+    model::ApiError,
+    support::{clock::doubled, text::error_chain},
+};
 
 /// A watch is reopened this often, which also ends one that has gone silent.
 const WATCH_SECONDS: u32 = 60;

@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer, de::IgnoredAny};
 
 use crate::{
     api::{ConnectionSync, ConnectionSyncSpec, ConnectionSyncStatus, Selector, annotation},
-    pass::{ApiError, Cluster, ClusterHold, Entry, Kind, PodReport, Version},
+    model::{ApiError, Cluster, ClusterHold, Entry, Kind, PodReport, Version},
     value::MAX_BYTES,
 };
 

@@ -19,14 +19,16 @@ pub use reporter::{Reporter, Step, describe};
 
 use crate::{
     api::annotation,
-    cli::kubernetes_name,
-    clock::{Clock, SystemClock},
     kubernetes::{
         ApiServer, Change, Collection, watch,
         wire::{MetadataOnly, report_on},
     },
-    local::termination,
-    pass::{ApiError, PodReport},
+    model::{ApiError, PodReport},
+    support::{
+        clock::{Clock, SystemClock},
+        task::termination,
+        text::kubernetes_name,
+    },
     value::MAX_BYTES,
 };
 use changes::Changes;

@@ -3,8 +3,8 @@
 use std::{io, time::Duration};
 
 use crate::{
-    clock::{Tick, doubled},
-    pass::PodReport,
+    model::PodReport,
+    support::clock::{Tick, doubled},
     value::Format,
 };
 

@@ -16,9 +16,8 @@ use super::{
 };
 use crate::{
     api::FailedWay,
-    clock::Clock,
     planted::{Bug, Mark, mark, planted},
-    text::printable,
+    support::{clock::Clock, text::printable},
     value::Answer,
 };
 

@@ -5,9 +5,11 @@ use std::{collections::VecDeque, rc::Rc, time::Duration};
 use super::{judge::Finding, memory::Memory};
 use crate::{
     api::TargetState,
-    clock::{Tick, doubled},
     planted::{Mark, mark},
-    text::printable,
+    support::{
+        clock::{Tick, doubled},
+        text::printable,
+    },
     value::Answer,
 };
 

@@ -1,12 +1,11 @@
 //! The other halls: which of them this one may see, and how status shows them.
 
-use super::{
-    objects::Peer,
-    snapshot::{name_of, namespace_of},
-};
+use super::objects::Peer;
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, HallStatus, Timestamp, Truth, annotation},
-    text::printable,
+    api::{
+        ConnectionSync, ConnectionSyncStatus, HallStatus, Truth, annotation, name_of, namespace_of,
+    },
+    support::{clock::Timestamp, text::printable},
 };
 
 const MAX_HALLS: usize = 16;

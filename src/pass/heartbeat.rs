@@ -30,7 +30,7 @@ pub fn is_worth_writing(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::Timestamp;
+    use crate::support::clock::Timestamp;
 
     fn valid_until(seconds: i64) -> ConnectionSyncStatus {
         let valid_until = Timestamp::from_timestamp(seconds, 0);

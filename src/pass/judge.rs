@@ -11,7 +11,7 @@ use super::{
 use crate::{
     api::TargetState,
     planted::{Bug, planted},
-    text::printable,
+    support::text::printable,
     value::{Answer, ParseError, Spelling, Value},
 };
 

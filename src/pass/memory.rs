@@ -15,8 +15,7 @@ use super::{
     ways::{Origin, Way},
 };
 use crate::{
-    api::Timestamp,
-    clock::{Now, Tick},
+    support::clock::{Now, Tick, Timestamp},
     value::{Answer, Format, Value},
 };
 

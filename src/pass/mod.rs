@@ -15,7 +15,6 @@ mod judge;
 mod memory;
 #[cfg(test)]
 mod mistakes;
-mod objects;
 mod orders;
 mod pacing;
 mod pods;
@@ -26,23 +25,19 @@ mod snapshot;
 mod verdict;
 mod ways;
 mod worker;
-mod world;
 
 use std::{rc::Rc, time::Duration};
 
+use crate::model::{self as objects, self as world, *};
 pub use memory::Memory;
-pub use objects::*;
 pub use pacing::{Effort, Trigger, Triggers};
 pub use report::Event;
-pub use snapshot::{name_of, namespace_of};
-pub use verdict::Message;
 pub use worker::{Host, work};
-pub use world::*;
 
 use crate::{
     api::{ConnectionSync, ConnectionSyncStatus, Mode, TargetState},
-    clock::{Now, Tick, doubled},
     planted::{Bug, Mark, mark, planted},
+    support::clock::{Now, Tick, doubled},
     value::Answer,
 };
 use ask::{NoAnswer, Reached, Stranger};

@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     api::{ConnectionSync, Mode},
-    clock::Tick,
     planted::{Bug, Mark, mark, planted},
+    support::clock::Tick,
 };
 
 /// How long a live read vouches for the cache. A routine recovery takes half of this.

@@ -3,8 +3,8 @@
 use std::{collections::VecDeque, rc::Rc, time::Duration};
 
 use crate::{
-    clock::{Tick, doubled, next_beat},
     planted::{Bug, planted},
+    support::clock::{Tick, doubled, next_beat},
 };
 
 /// Pod events closer together than this are one burst.

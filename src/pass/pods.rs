@@ -10,8 +10,10 @@ use super::{
 };
 use crate::{
     api::{PodStatus, PodsStatus},
-    clock::{Now, Tick},
-    text::printable,
+    support::{
+        clock::{Now, Tick},
+        text::printable,
+    },
     value::{Answer, Format},
 };
 

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     api::TargetState,
-    clock::Clock,
     planted::{Bug, Mark, mark, planted},
+    support::clock::Clock,
     value::{Answer, Format, Value},
 };
 

@@ -21,8 +21,10 @@ use crate::{
     api::{
         Condition, ConnectionSyncStatus, HistoryEntry, Reason, TargetState, TargetStatus, Truth,
     },
-    clock::{Now, Tick},
-    text::{printable, some_of},
+    support::{
+        clock::{Now, Tick},
+        text::{printable, some_of},
+    },
     value::Answer,
 };
 

@@ -11,7 +11,7 @@ use super::{
     world::{ApiError, Freshness, Read, World},
 };
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, TargetSpec, annotation},
+    api::{ConnectionSync, ConnectionSyncStatus, TargetSpec, annotation, namespace_of},
     value::Format,
 };
 
@@ -176,14 +176,6 @@ impl Snapshot {
         let chosen = Some(self.sync.spec.identity.as_str()).filter(|identity| !identity.is_empty());
         chosen.or_else(|| self.pinned_identity())
     }
-}
-
-pub fn namespace_of(sync: &ConnectionSync) -> &str {
-    sync.metadata.namespace.as_deref().unwrap_or_default()
-}
-
-pub fn name_of(sync: &ConnectionSync) -> &str {
-    sync.metadata.name.as_deref().unwrap_or_default()
 }
 
 pub fn check_now_of(sync: &ConnectionSync) -> &str {

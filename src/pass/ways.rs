@@ -6,10 +6,11 @@ use super::{
     halls,
     memory::Memory,
     objects::PodReport,
-    snapshot::{Pods, Snapshot, name_of},
+    snapshot::{Pods, Snapshot},
 };
 use crate::{
-    text::printable,
+    api::name_of,
+    support::text::printable,
     value::{Answer, Format},
 };
 

@@ -14,10 +14,7 @@ use futures::{
     task::LocalSpawnExt,
 };
 
-use crate::{
-    api::Timestamp,
-    clock::{Clock, Now, Tick},
-};
+use crate::support::clock::{Clock, Now, Tick, Timestamp};
 
 /// Every run begins at 2026-01-01T00:00:00Z.
 const EPOCH: Duration = Duration::from_hours(490_896);

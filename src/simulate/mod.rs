@@ -22,8 +22,8 @@ use std::{
 
 use anyhow::Context;
 
-use crate::{
-    cli::{Exit, complain, print},
+use crate::support::{
+    console::{Exit, complain, print},
     text::{counted, printable, shell_word},
 };
 use campaign::Campaign;

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use crate::{
+use crate::support::{
     clock::Tick,
     text::{counted, printable},
 };

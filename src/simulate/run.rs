@@ -15,7 +15,7 @@ use super::{
     scenario::{self, Scenario, Step},
     world::Simulation,
 };
-use crate::clock::{Clock, Tick};
+use crate::support::clock::{Clock, Tick};
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Run {

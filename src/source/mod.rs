@@ -2,12 +2,15 @@
 
 pub mod etcd;
 pub mod foundationdb;
+mod poller;
+
+pub use poller::{Listener, Periods, Poller};
 
 use std::{collections::BTreeMap, rc::Rc, time::Duration};
 
 use crate::{
     api::{MemberStatus, SourceSpec},
-    pass::{Database, Reply},
+    model::{Database, Reply},
     value::{Answer, Publishing, Roster},
 };
 

@@ -144,7 +144,7 @@ impl ParseError {
 
 /// A piece of the input, fit to appear in a message.
 fn quoted(piece: &str) -> String {
-    format!("`{}`", crate::text::printable(piece, 80))
+    format!("`{}`", crate::support::text::printable(piece, 80))
 }
 
 const QUOTES: [char; 7] = ['"', '\'', '`', '“', '”', '‘', '’'];

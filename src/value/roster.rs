@@ -8,7 +8,7 @@ use std::{
 use sha2::{Digest, Sha256};
 
 use super::{Answer, Endpoint, Format, Spelling, member_list::is_listable_name, quoted};
-use crate::text::{counted, some_of};
+use crate::support::text::{counted, some_of};
 
 /// OpenShift leaves its installer's member out of the member map.
 const BOOTSTRAP_MEMBER: &str = "etcd-bootstrap";

@@ -4,8 +4,10 @@
 pub mod messages;
 #[path = "../../src/source/foundationdb/output.rs"]
 pub mod output;
-#[path = "../../src/text.rs"]
-pub mod text;
+#[path = "../../src/support"]
+pub mod support {
+    pub mod text;
+}
 #[path = "../../src/value/mod.rs"]
 pub mod value;
 

@@ -4,13 +4,13 @@ use std::{rc::Rc, time::Duration};
 
 use super::subject::Subject;
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, Selector},
-    clock::{Clock, Now, SystemClock},
-    pass::{
-        self, ApiError, Cluster, Effort, Entry, Freshness, Memory, Peer, Place, Pod, Read, Survey,
-        Version, World, Write, name_of,
+    api::{ConnectionSync, ConnectionSyncStatus, Selector, name_of, namespace_of},
+    model::{
+        ApiError, Cluster, Entry, Freshness, Peer, Place, Pod, Read, Survey, Version, World, Write,
     },
+    pass::{self, Effort, Memory},
     source::{Connection, Credentials, Sources},
+    support::clock::{Clock, Now, SystemClock},
     value::Answer,
 };
 
@@ -57,7 +57,7 @@ impl Auditor {
     pub async fn audit(&self, subject: Subject, guide: Option<ConnectionSync>) -> Audited {
         let peers = guide.into_iter().map(|mut sync| {
             // A first answer may come only through a neighbour, so the guide poses as one.
-            let name = format!("{}/{}", pass::namespace_of(&sync), name_of(&sync));
+            let name = format!("{}/{}", namespace_of(&sync), name_of(&sync));
             sync.metadata.name = Some(name);
             sync.metadata.namespace.clone_from(&subject.sync.metadata.namespace);
             Peer { sync: Rc::new(sync), remote: None }

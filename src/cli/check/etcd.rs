@@ -13,14 +13,14 @@ use super::{audit::Auditor, mending, subject::Subject};
 use crate::{
     api::{EtcdSpec, KeyRef, SourceSpec, TargetSpec},
     cli::{
-        kubernetes_name,
         overview::Database,
         sites::{self, Remarks, Site},
         terminal::with_progress,
     },
     kubernetes::{Collection, wire::Bundle},
-    pass::{Entry, Kind, Place, Read},
+    model::{Entry, Kind, Place, Read},
     source::{Credentials, Observation, etcd::CredentialFlags},
+    support::text::kubernetes_name,
     value::{Answer, Endpoint, Format},
 };
 

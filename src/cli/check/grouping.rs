@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::audit::Audited;
-use crate::{pass::name_of, value::Answer};
+use crate::{api::name_of, value::Answer};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Key {

@@ -13,8 +13,8 @@ use crate::{
         sites::{Sites, as_yours},
     },
     kubernetes::mending_patch,
-    pass::{Kind, Place, Write},
-    text::{shell_word, some_of},
+    model::{Kind, Place, Write},
+    support::text::{shell_word, some_of},
     value::{Format, Value},
 };
 

@@ -18,11 +18,13 @@ use anyhow::bail;
 use chrono::Utc;
 
 use super::{
-    Exit, Output, complain,
     overview::Overview,
     sites::{Remarks, Sites},
 };
-use crate::local::termination;
+use crate::support::{
+    console::{Exit, Output, complain},
+    task::termination,
+};
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -17,7 +17,7 @@ use crate::{
         PodObject,
         wire::{Bundle, ClusterObject},
     },
-    pass::ApiError,
+    model::ApiError,
 };
 
 const MAX_MIB: usize = 64;

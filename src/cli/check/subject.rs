@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, rc::Rc};
 
 use crate::{
-    api::{ConnectionSync, ConnectionSyncSpec, DATABASE_LABEL, Mode, SourceSpec},
+    api::{ConnectionSync, ConnectionSyncSpec, DATABASE_LABEL, Mode, SourceSpec, namespace_of},
     kubernetes::PodObject,
-    pass::{ApiError, Cluster, Entry, Kind, OPERATOR_KEY, Place, Pod, Read, namespace_of},
-    text::printable,
+    model::{ApiError, Cluster, Entry, Kind, OPERATOR_KEY, Place, Pod, Read},
+    support::text::printable,
     value::Format,
 };
 

@@ -6,13 +6,17 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::{Exit, Output, complain, print, print_json, sites::Remarks, terminal::Page};
+use super::{sites::Remarks, terminal::Page};
 use crate::{
     api::{
         ConnectionSync, FailedWay, MemberStatus, Mode, PodsStatus, StaleClients, TargetState,
-        TargetStatus, Timestamp, Truth,
+        TargetStatus, Truth, name_of, namespace_of,
     },
-    pass::{Message, name_of, namespace_of},
+    model::Message,
+    support::{
+        clock::Timestamp,
+        console::{Exit, Output, complain, print, print_json},
+    },
 };
 
 /// In order of precedence.

@@ -4,9 +4,12 @@ use anstyle::{AnsiColor, Style};
 
 use super::{Database, Hall, Verdict};
 use crate::{
-    api::{MemberStatus, Mode, PodsStatus, TargetState, TargetStatus, Timestamp},
+    api::{MemberStatus, Mode, PodsStatus, TargetState, TargetStatus},
     cli::terminal::{Cell, Page, plain},
-    text::{counted, printable, some_of},
+    support::{
+        clock::Timestamp,
+        text::{counted, printable, some_of},
+    },
 };
 
 const BOLD: Style = Style::new().bold();

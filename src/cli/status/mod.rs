@@ -9,15 +9,18 @@ use std::{
 use chrono::Utc;
 
 use super::{
-    Exit, Output,
     overview::{Database, Hall, Overview},
     sites::{self, Remarks, Site, Sites},
     terminal::{is_screen, with_progress},
 };
 use crate::{
-    api::{ConnectionSync, StaleClients, TargetState, TargetStatus, Timestamp, Truth},
+    api::{ConnectionSync, StaleClients, TargetState, TargetStatus, Truth},
     kubernetes::{Collection, wire::SyncObject},
-    local::termination,
+    support::{
+        clock::Timestamp,
+        console::{Exit, Output},
+        task::termination,
+    },
 };
 
 /// A verdict expires with no event, so a watch alone would not do.

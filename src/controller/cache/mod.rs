@@ -15,8 +15,8 @@ pub use slot::{Cacheable, Slot, Update};
 
 use crate::{
     kubernetes::ApiServer,
-    local::Shared,
-    pass::{Cluster, Entry, Kind},
+    model::{Cluster, Entry, Kind},
+    support::task::Shared,
 };
 
 pub type Handle = Rc<dyn Any>;

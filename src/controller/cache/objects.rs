@@ -11,8 +11,8 @@ use crate::{
         ApiServer, Change, Collection, watch,
         wire::{ClusterObject, Lean, MetadataOnly},
     },
-    local::{Shared, Task},
-    pass::{Cluster, Entry, Place},
+    model::{Cluster, Entry, Place},
+    support::task::{Shared, Task},
 };
 
 pub struct ObjectCache<T> {

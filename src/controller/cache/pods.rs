@@ -10,8 +10,9 @@ use crate::{
     api::Selector,
     controller::inbox::Inbox,
     kubernetes::{ApiServer, Change, Collection, PodObject, watch},
-    local::{Listeners, Shared, Task},
-    pass::{ApiError, Pod, PodReport, Trigger},
+    model::{ApiError, Pod, PodReport},
+    pass::Trigger,
+    support::task::{Listeners, Shared, Task},
 };
 
 /// Selectors that arrive together share one list.

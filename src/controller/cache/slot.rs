@@ -8,11 +8,14 @@ use std::{
 
 use crate::{
     api::{ConnectionSync, annotation},
-    clock::{Clock, SystemClock, Tick},
     controller::inbox::Inbox,
     kubernetes::wire::annotation_of,
-    local::Listeners,
-    pass::{ApiError, Cluster, Entry, Freshness, Read, Trigger},
+    model::{ApiError, Cluster, Entry, Freshness, Read},
+    pass::Trigger,
+    support::{
+        clock::{Clock, SystemClock, Tick},
+        task::Listeners,
+    },
 };
 
 pub trait Cacheable {
@@ -205,7 +208,7 @@ mod tests {
     use futures::FutureExt;
 
     use super::*;
-    use crate::{api::ConnectionSyncSpec, clock::Now, pass::Version};
+    use crate::{api::ConnectionSyncSpec, model::Version, support::clock::Now};
 
     #[derive(Default)]
     struct Dial(Cell<Tick>);

@@ -12,11 +12,12 @@ use kube::runtime::watcher::Config;
 
 use super::{Controller, directory::Feed};
 use crate::{
+    api::namespace_of,
     kubernetes::{
         Change, Collection, watch,
         wire::{ClusterObject, MetadataOnly, version_of},
     },
-    pass::{ApiError, namespace_of},
+    model::ApiError,
 };
 use plan::{Discovered, Found, Step, plan};
 

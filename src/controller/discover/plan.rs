@@ -9,9 +9,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use crate::{
-    api::{ConnectionSync, ConnectionSyncSpec, DATABASE_LABEL, Mode, SourceSpec},
+    api::{
+        ConnectionSync, ConnectionSyncSpec, DATABASE_LABEL, Mode, SourceSpec, name_of, namespace_of,
+    },
     kubernetes::wire::annotation_of,
-    pass::{Cluster, name_of, namespace_of},
+    model::Cluster,
     value::Format,
 };
 

@@ -3,12 +3,10 @@
 use serde_json::json;
 
 use crate::{
-    api::{ConnectionSyncStatus, Selector, annotation},
-    pass::{
-        objects::{Kind, Place},
-        snapshot::{Snapshot, name_of},
-    },
-    text::{printable, shell_word},
+    api::{ConnectionSyncStatus, Selector, annotation, name_of},
+    model::{Kind, Place},
+    pass::snapshot::Snapshot,
+    support::text::{printable, shell_word},
 };
 
 const MAX_ENDPOINTS: usize = 5;

@@ -1,9 +1,8 @@
 //! Ready's status, reason and message. Every unhealthy message ends in a command to paste.
 
 mod commands;
-mod message;
 
-pub use message::Message;
+use crate::model::Message;
 
 use super::{
     Conclusion,
@@ -15,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{ConnectionSyncStatus, Mode, Reason, TargetState, TargetStatus, Truth},
-    text::{counted, some_of},
+    support::text::{counted, some_of},
 };
 use commands::Commands;
 

@@ -5,9 +5,8 @@ use std::{rc::Rc, time::Duration};
 use super::{Promise, expected_identity};
 use crate::{
     api::{ConnectionSync, ConnectionSyncStatus, Mode, TargetState, Truth},
-    clock::Clock,
+    model::PodReport,
     monitor::describe,
-    pass::PodReport,
     planted::{Mark, mark},
     simulate::{
         scenario::{PodKind, TriggerSet},
@@ -16,6 +15,7 @@ use crate::{
             database::{Generation, UNRELATED},
         },
     },
+    support::clock::Clock,
 };
 
 /// With two intervals, enough for a cache entry to age, a retry, a kubelet and a slow operator.

@@ -5,12 +5,11 @@ use std::{rc::Rc, time::Duration};
 use super::Promise;
 use crate::{
     api::ConnectionSyncStatus,
-    clock::Clock,
     simulate::{
         scenario::{ALL, Content, Expectation},
         world::{Hall, Simulation, Site},
     },
-    text::printable,
+    support::{clock::Clock, text::printable},
 };
 
 const MOST_LOOKS: u32 = 1000;

@@ -13,8 +13,8 @@ pub use expectation::expect;
 
 use super::world::{Hall, database::UNRELATED};
 use crate::{
-    api::{ConnectionSync, Mode, Timestamp},
-    clock::Tick,
+    api::{ConnectionSync, Mode},
+    support::clock::{Tick, Timestamp},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

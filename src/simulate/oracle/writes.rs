@@ -3,7 +3,7 @@
 use super::{Promise, Verdict, Witness, require};
 use crate::{
     api::TargetState,
-    pass::{Kind, Write},
+    model::{Kind, Write},
     simulate::{
         scenario::Obstacle,
         world::{Hall, Role, Site, api_server::Object, database::Generation},

@@ -10,8 +10,7 @@ use super::{
     TargetSetup, words::LONGEST,
 };
 use crate::{
-    cli::kubernetes_name,
-    text::printable,
+    support::text::{kubernetes_name, printable},
     value::{Format, Value},
 };
 

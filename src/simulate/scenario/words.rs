@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use chrono::TimeDelta;
 use serde::Deserialize;
 
-use crate::text::printable;
+use crate::support::text::printable;
 
 pub const LONGEST: Duration = Duration::from_hours(30 * 24);
 

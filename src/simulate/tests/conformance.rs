@@ -11,7 +11,7 @@ use crate::{
     api::{ConnectionSync, ConnectionSyncStatus, Mode, annotation},
     kubernetes,
     lab::{self, Kubernetes, Objects, RUNTIME},
-    pass::{ApiError, Entry, Kind, Place, Version, Write},
+    model::{ApiError, Entry, Kind, Place, Version, Write},
     simulate::world::api_server::{ApiServer, Object},
 };
 

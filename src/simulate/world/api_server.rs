@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, rc::Rc};
 
 use crate::{
     api::{ConnectionSync, ConnectionSyncStatus, FIELD_MANAGER},
-    pass::{ApiError, ClusterHold, Entry, Kind, Place, Version, Write},
+    model::{ApiError, ClusterHold, Entry, Kind, Place, Version, Write},
 };
 
 #[derive(Default)]

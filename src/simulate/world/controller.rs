@@ -4,16 +4,17 @@ use std::{rc::Rc, time::Duration};
 
 use super::{Hall, Role, Site, hall::HOME, process::Process};
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, Selector, Timestamp},
-    clock::{Clock, Now},
-    pass::{
-        ApiError, Cluster, Database, Entry, Freshness, Host, Kind, Outcome, Peer, Place, Pod, Read,
-        Reply, Survey, Triggers, Version, World, Write,
+    api::{ConnectionSync, ConnectionSyncStatus, Selector},
+    model::{
+        ApiError, Cluster, Database, Entry, Freshness, Kind, Peer, Place, Pod, Read, Reply, Survey,
+        Version, World, Write,
     },
+    pass::{Host, Outcome, Triggers},
     simulate::{
         oracle::{Promise, Witness},
         scenario::{Boundary, Obstacle},
     },
+    support::clock::{Clock, Now, Timestamp},
     value::Answer,
 };
 

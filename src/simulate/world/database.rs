@@ -5,8 +5,8 @@ use std::{borrow::Cow, rc::Rc};
 use fastrand::Rng;
 
 use crate::{
-    clock::Tick,
     simulate::scenario::{Content, Dialect, GenerationName, Scenario},
+    support::clock::Tick,
     value::{Answer, Format, Member, Publishing, Roster},
 };
 

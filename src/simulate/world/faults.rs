@@ -4,10 +4,10 @@ use std::{cell::Cell, time::Duration};
 
 use super::{Hall, Simulation};
 use crate::{
-    clock::{Clock, Tick},
-    pass::ApiError,
+    model::ApiError,
     planted::{Mark, mark},
     simulate::scenario::{Boundary, Period},
+    support::clock::{Clock, Tick},
 };
 
 /// The deadlines that production gives a request to the API server, and a read of the database.

@@ -21,7 +21,7 @@ use crate::{
         ConnectionSync, ConnectionSyncSpec, EtcdSpec, FoundationDbSpec, Mode, PodsSpec, Selector,
         SourceSpec,
     },
-    pass::{Cluster, Kind, OPERATOR_KEY, Place},
+    model::{Cluster, Kind, OPERATOR_KEY, Place},
     simulate::{
         oracle::Ledger,
         scenario::{CONFIG_MAP, Content, Dialect, GenerationName, HallSetup, Obstacle, STATUS},

@@ -30,7 +30,7 @@ use super::{
     record::{Tally, Timeline},
     scenario::Scenario,
 };
-use crate::clock::Tick;
+use crate::support::clock::Tick;
 use api_server::ApiServer;
 use database::Databases;
 use faults::Rates;

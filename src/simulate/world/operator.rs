@@ -12,7 +12,7 @@ use std::{
 use tokio::sync::Notify;
 
 use super::{Hall, faults::Fault};
-use crate::{clock::Clock, simulate::scenario::OperatorKind};
+use crate::{simulate::scenario::OperatorKind, support::clock::Clock};
 
 pub const MANAGER: &str = "fdb-operator";
 const REQUEUE: Duration = Duration::from_secs(30);

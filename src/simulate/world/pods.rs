@@ -7,11 +7,11 @@ use tokio::sync::Notify;
 use super::{Hall, faults::Fault, hall::HOME, process::Event};
 use crate::{
     api::Selector,
-    clock::Clock,
+    model::{self, Delivery, Kind, Place, PodReport, Use},
     monitor::{Reporter, Step, describe},
-    pass::{self, Delivery, Kind, Place, PodReport, Use},
     planted::{Mark, mark},
     simulate::scenario::{HallSetup, Mount, PodKind},
+    support::clock::Clock,
 };
 
 pub struct Pod {
@@ -20,7 +20,7 @@ pub struct Pod {
     pub mount: Option<Mount>,
     pub file: RefCell<Rc<str>>,
     /// As the API server has it.
-    pub object: RefCell<Rc<pass::Pod>>,
+    pub object: RefCell<Rc<model::Pod>>,
     /// Its file or its object has changed.
     changed: Notify,
 }
@@ -39,7 +39,7 @@ pub fn of(hall: &HallSetup, config_map: &Place) -> Vec<Pod> {
             delivery: if mount == Mount::Volume { Delivery::Volume } else { Delivery::SubPath },
         });
         let (name, uses) = ([name, &hall.name].concat().into(), uses.into_iter().collect());
-        let object = pass::Pod { namespace: HOME.into(), name, uses, ..pass::Pod::default() };
+        let object = model::Pod { namespace: HOME.into(), name, uses, ..model::Pod::default() };
         Pod {
             kind,
             mount,
@@ -101,7 +101,7 @@ impl Hall {
         }
     }
 
-    fn annotate(&self, index: usize, edit: impl FnOnce(&mut pass::Pod)) {
+    fn annotate(&self, index: usize, edit: impl FnOnce(&mut model::Pod)) {
         let pod = &self.pods[index];
         let mut object = (**pod.object.borrow()).clone();
         edit(&mut object);

@@ -17,14 +17,15 @@ use tokio::sync::Notify;
 use super::{Hall, faults::Fault};
 use crate::{
     api::ConnectionSync,
-    clock::{Clock, Tick},
     controller::{Inbox, Slot, Update, hall_news, pod_news},
-    pass::{self, Cluster, Entry, Pod, Trigger, Version},
+    model::{Cluster, Entry, Pod, Version},
+    pass::{self, Trigger},
     simulate::{
         executor::Time,
         oracle::Witness,
         scenario::{Boundary, Period, TriggerSet},
     },
+    support::clock::{Clock, Tick},
 };
 
 /// How long a leader that has lost its Lease stands by before its pod goes.

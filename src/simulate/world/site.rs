@@ -3,7 +3,7 @@
 use super::{api_server::Object, hall::HOME};
 use crate::{
     api::{KeyRef, TargetSpec},
-    pass::{Kind, OPERATOR_KEY, Place},
+    model::{Kind, OPERATOR_KEY, Place},
     simulate::scenario::{Dialect, Obstacle, TargetKind, TargetSetup},
     value::Format,
 };

@@ -9,9 +9,9 @@ use super::{
 };
 use crate::{
     api::annotation,
-    clock::{Clock, Tick},
     pass::Trigger,
     simulate::scenario::{Content, GenerationName, Period, Step, TriggerSet},
+    support::clock::{Clock, Tick},
 };
 
 const GITOPS: &str = "argocd-controller";

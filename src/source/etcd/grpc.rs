@@ -12,9 +12,11 @@ use super::{
     transport,
 };
 use crate::{
-    local::Task,
     source::Credentials,
-    text::{error_chain, printable},
+    support::{
+        task::Task,
+        text::{error_chain, printable},
+    },
     value::Endpoint,
 };
 

@@ -11,9 +11,11 @@ use hyper::client::conn::http1;
 use super::{Client, OwnView, transport};
 use crate::{
     api::MemberStatus,
-    local::Task,
     source::Credentials,
-    text::{counted, error_chain, printable},
+    support::{
+        task::Task,
+        text::{counted, error_chain, printable},
+    },
     value::{Endpoint, Member, Roster},
 };
 

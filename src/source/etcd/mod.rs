@@ -14,7 +14,7 @@ pub use transport::resolve;
 
 use super::Credentials;
 use crate::{
-    clock::SystemClock,
+    support::clock::SystemClock,
     value::{Endpoint, Roster},
 };
 use grpc::{CallError, Channel};

@@ -103,7 +103,7 @@ impl Client {
         };
         let api = api.map_err(|error| match first.parent() {
             Some(directory) if directory != Path::new("") => {
-                format!("libfdb_c cannot be loaded: {}", crate::text::error_chain(&error))
+                format!("libfdb_c cannot be loaded: {}", crate::support::text::error_chain(&error))
             }
             _ => "libfdb_c is not installed".to_owned(),
         })?;

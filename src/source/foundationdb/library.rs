@@ -25,9 +25,8 @@ use super::{
     sandbox::{Confined, Sandbox},
 };
 use crate::{
-    local::Task,
     source::{Credentials, READ_DEADLINE},
-    text::printable,
+    support::{task::Task, text::printable},
 };
 
 /// The child times a read out by itself. One that says nothing for this long is stuck.

@@ -22,8 +22,8 @@ pub use sandbox::sweep_abandoned;
 
 use super::{Credentials, Observation};
 use crate::{
-    pass::Reply,
-    text::printable,
+    model::Reply,
+    support::text::printable,
     value::{Answer, Format},
 };
 use fdbcli::Fdbcli;

@@ -5,7 +5,7 @@ use std::{os::unix::process::ExitStatusExt, process::ExitStatus, time::Duration}
 use serde::Deserialize;
 
 use super::Keys;
-use crate::{source::Observation, text::printable};
+use crate::{source::Observation, support::text::printable};
 
 const MAX_CLIENT_ADDRESSES: usize = 10;
 

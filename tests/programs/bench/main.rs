@@ -7,8 +7,8 @@ mod lab;
 #[path = "../../../src/source/foundationdb/ffi.rs"]
 mod ffi;
 #[allow(dead_code, unused_imports)]
-#[path = "../../../src/text.rs"]
-mod text;
+#[path = "../../../src/support/mod.rs"]
+mod support;
 
 mod convergence;
 mod fleet;

@@ -2,9 +2,12 @@
 
 use std::borrow::Cow;
 
-use crate::api::{
-    ConnectionSyncStatus, HallStatus, MemberStatus, StaleClient, TargetState, TargetStatus,
-    Timestamp, Truth,
+use crate::{
+    api::{
+        ConnectionSyncStatus, HallStatus, MemberStatus, StaleClient, TargetState, TargetStatus,
+        Truth,
+    },
+    support::clock::Timestamp,
 };
 
 pub type Labels = Vec<(&'static str, String)>;

@@ -5,9 +5,11 @@
 use std::{cell::RefCell, rc::Rc, time::Duration};
 
 use crate::{
-    clock::SystemClock,
-    local::{Listeners, Task},
     source::{Connection, Observation},
+    support::{
+        clock::SystemClock,
+        task::{Listeners, Task},
+    },
     value::Answer,
 };
 
@@ -46,7 +48,7 @@ pub trait Listener {
 }
 
 /// Serves every ConnectionSync that reaches one database in one way.
-pub struct Follower {
+pub struct Poller {
     pub way: Rc<str>,
     audience: Rc<Audience>,
     _tasks: [Task; 2],
@@ -58,7 +60,7 @@ struct Audience {
     last_observation: RefCell<Option<Observation>>,
 }
 
-impl Follower {
+impl Poller {
     pub fn start(connection: &Connection, way: &Rc<str>, periods: Periods) -> Self {
         let audience = Rc::<Audience>::default();
         let poll = poll(connection.clone(), way.clone(), periods.poll_period, audience.clone());

@@ -7,10 +7,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use chrono::{SubsecRound, Utc};
+use chrono::{DateTime, SubsecRound, Utc};
 use futures::future::{Either, select};
 
-use crate::api::Timestamp;
+pub type Timestamp = DateTime<Utc>;
 
 /// Monotonic time since an arbitrary start. Timers use it, since the wall clock can jump.
 pub type Tick = Duration;

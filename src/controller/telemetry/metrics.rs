@@ -16,10 +16,7 @@ use prometheus_client::{
 };
 
 use super::gauges::{GAUGES, Labels, View, label, labels};
-use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, TargetStatus},
-    pass::{name_of, namespace_of},
-};
+use crate::api::{ConnectionSync, ConnectionSyncStatus, TargetStatus, name_of, namespace_of};
 
 const BUCKETS: [f64; 10] = [0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 600.0, 3600.0];
 

@@ -1,14 +1,10 @@
-//! Logs, metrics and probes.
-
-mod gauges;
-mod http;
-mod metrics;
+//! The flags that choose what is logged, and how.
 
 use std::io::{self, IsTerminal};
 
-pub use http::{Health, serve};
-pub use metrics::{HallMetrics, Metrics};
 use tracing_subscriber::{filter::Targets, prelude::*};
+
+use crate::support::console::allows_colour;
 
 #[derive(clap::Args)]
 pub struct Logging {
@@ -37,7 +33,7 @@ impl Logging {
         let layer = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
         let layer = match self.log_format {
             LogFormat::Text => {
-                layer.with_ansi(io::stderr().is_terminal() && crate::cli::allows_colour()).boxed()
+                layer.with_ansi(io::stderr().is_terminal() && allows_colour()).boxed()
             }
             LogFormat::Json => layer.json().flatten_event(true).with_span_list(false).boxed(),
         };

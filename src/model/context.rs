@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::objects::{Cluster, Entry, Peer, Place, Pod, Version};
 use crate::{
     api::{ConnectionSync, ConnectionSyncStatus, MemberStatus, Selector, StaleClients},
-    clock::Clock,
+    support::clock::Clock,
     value::Answer,
 };
 

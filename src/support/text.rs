@@ -61,6 +61,17 @@ pub fn error_chain(error: &dyn std::error::Error) -> String {
     printable(&line, 400)
 }
 
+pub fn kubernetes_name(text: &str) -> Result<String, String> {
+    let fits =
+        |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-.".contains(&byte);
+    let is_valid = text.len() <= 253
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.bytes().all(fits);
+    is_valid
+        .then(|| text.to_owned())
+        .ok_or_else(|| "expected a Kubernetes name: lower-case letters, digits, - and .".to_owned())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,0 +1,6 @@
+//! Plumbing that knows nothing of the product.
+
+pub mod clock;
+pub mod console;
+pub mod task;
+pub mod text;
