@@ -2,19 +2,18 @@
 
 use std::{path::Path, time::Duration};
 
-use anyhow::Context;
 use kube::{
-    Client, Config,
+    Client,
     api::{
         ApiResource, DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams,
         Preconditions,
     },
-    config::{KubeConfigOptions, Kubeconfig},
     core::{ObjectList, Request},
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value as Json;
 
+use super::kubeconfig;
 use crate::{
     api::FIELD_MANAGER,
     model::{ApiError, Kind, Version},
@@ -80,19 +79,7 @@ pub struct Scope<'a> {
 impl ApiServer {
     /// Finds Kubernetes as kubectl does.
     pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
-        let options =
-            KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
-        let mut config = match (kubeconfig, context) {
-            (Some(path), _) => {
-                let file = Kubeconfig::read_from(path)
-                    .with_context(|| format!("cannot read {}", path.display()))?;
-                Config::from_custom_kubeconfig(file, &options).await?
-            }
-            (None, Some(_)) => Config::from_kubeconfig(&options).await?,
-            (None, None) => {
-                Config::infer().await.context("found no kubeconfig and no service account")?
-            }
-        };
+        let mut config = kubeconfig::find(kubeconfig, context).await?;
         config.default_retry = false;
         config.connect_timeout = Some(DEADLINE);
         Ok(Self { client: config.try_into()? })

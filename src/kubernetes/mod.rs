@@ -2,6 +2,7 @@
 
 mod client;
 mod copies;
+mod kubeconfig;
 mod pods;
 mod watch;
 pub mod wire;
