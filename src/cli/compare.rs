@@ -13,7 +13,7 @@ use serde_json::{Value as Json, json};
 use crate::{
     monitor::read_limited,
     support::console::{Exit, Output, complain, print, print_json},
-    value::{Format, ParseError, Parsed},
+    value::{Format, ParseError, Parsed, Remark},
 };
 
 #[derive(clap::Args)]
@@ -64,8 +64,8 @@ impl Input {
             Ok(parsed) => parsed
                 .warnings
                 .iter()
-                .for_each(|warning| complain(&format!("warning: {name}: {warning}"))),
-            Err(error) => complain(&format!("error: {name}: {error}")),
+                .for_each(|warning| complain(&format!("warning: {name}: {}", warning.quoting()))),
+            Err(error) => complain(&format!("error: {name}: {}", error.quoting())),
         }
         Ok(Self { name, format, parsed })
     }
@@ -79,9 +79,13 @@ impl Input {
                 "description": value.description,
                 "generationID": value.generation,
                 "members": value.members,
-                "warnings": warnings,
+                "warnings": warnings.iter().map(Remark::quoting).collect::<Vec<_>>(),
             }),
-            Err(error) => json!({"valid": false, "format": self.format, "error": error}),
+            Err(ParseError { line, column, cause }) => json!({
+                "valid": false,
+                "format": self.format,
+                "error": {"line": line, "column": column, "cause": cause.quoting()},
+            }),
         }
     }
 }

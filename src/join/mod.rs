@@ -85,7 +85,11 @@ pub struct Options {
 struct Endpoints(Vec<Endpoint>);
 
 fn parse_endpoints(text: &str) -> Result<Endpoints, String> {
-    let urls = Format::Endpoints.parse(text).map_err(|error| error.cause)?.value.members;
+    let urls = Format::Endpoints
+        .parse(text)
+        .map_err(|error| error.cause.quoting().to_owned())?
+        .value
+        .members;
     if urls.len() > MAX_ENDPOINTS {
         return Err(format!("there are over {MAX_ENDPOINTS} endpoints"));
     }

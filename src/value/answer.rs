@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Format, ParseError, Value};
+use super::{error::ParseError, format::Format, parsed::Value};
 
 /// The exact bytes to write, and what they mean.
 #[derive(Clone, Debug, PartialEq, Eq)]

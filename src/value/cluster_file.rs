@@ -2,7 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{ParseError, Parsed, QUOTES, Value, coordinator::Coordinator, quoted};
+use super::{
+    coordinator::Coordinator,
+    error::{ParseError, QUOTES, Remark, quoted},
+    parsed::{Parsed, Value},
+};
 
 pub fn parse(text: &str) -> Result<Parsed, ParseError> {
     let code: String = significant(text).map(|(_, character)| character).collect();
@@ -26,10 +30,10 @@ fn significant(text: &str) -> impl Iterator<Item = (usize, char)> {
 /// A refusal, placed within the significant characters.
 struct Fault {
     offset: usize,
-    cause: String,
+    cause: Remark,
 }
 
-fn fault(offset: usize, cause: impl Into<String>) -> Fault {
+fn fault(offset: usize, cause: impl Into<Remark>) -> Fault {
     Fault { offset, cause: cause.into() }
 }
 
@@ -63,7 +67,10 @@ fn parse_code(code: &str) -> Result<Parsed, Fault> {
 fn check_letters(part: &str, start: usize, extra: &str, rule: &str) -> Result<(), Fault> {
     let is_wrong = |&(_, c): &(usize, char)| !c.is_ascii_alphanumeric() && !extra.contains(c);
     match part.char_indices().find(is_wrong) {
-        Some((at, c)) => Err(fault(start + at, format!("{rule}, not {}", quoted(&c.to_string())))),
+        Some((at, c)) => {
+            let quoting = format!("{rule}, not {}", quoted(&c.to_string()));
+            Err(fault(start + at, Remark::new(rule, quoting)))
+        }
         None => Ok(()),
     }
 }
@@ -85,7 +92,8 @@ fn parse_coordinators(addresses: &str, start: usize) -> Result<Vec<Coordinator>,
         }
         let coordinator = Coordinator::parse(address).map_err(|cause| fault(offset, cause))?;
         if !seen.insert(coordinator.address.clone()) {
-            return Err(fault(offset, format!("{} is a duplicate coordinator", quoted(address))));
+            let cause = Remark::about("this", address, "is a duplicate coordinator");
+            return Err(fault(offset, cause));
         }
         coordinators.push(coordinator);
         offset += address.len() + 1;

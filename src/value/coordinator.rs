@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use super::quoted;
+use super::error::{Remark, quoted};
 
 const FROM_HOSTNAME: &str = "(fromHostname)";
 
@@ -10,12 +10,12 @@ pub struct Coordinator {
     /// `host:port` or `host:port:tls`: the part that counts in a comparison.
     pub address: String,
     pub is_name: bool,
-    pub warning: Option<String>,
+    pub warning: Option<Remark>,
     from_hostname: bool,
 }
 
 impl Coordinator {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, Remark> {
         if is_dns_name(text) {
             let address = text.to_owned();
             return Ok(Self { address, is_name: true, warning: None, from_hostname: false });
@@ -32,10 +32,10 @@ impl Coordinator {
         let address = format!("{}:{port}{}", spell(ip), &flagged[socket.len()..]);
         let exact = exact && suffix.is_none_or(|(_, after)| after.is_empty());
         let warning = (!exact).then(|| {
-            format!(
-                "FoundationDB reads {} as {address}: it wraps a number that is out of range \
-                 and ignores trailing text",
-                quoted(text)
+            let why = "it wraps a number that is out of range and ignores trailing text";
+            Remark::new(
+                format!("FoundationDB reads a coordinator as another address: {why}"),
+                format!("FoundationDB reads {} as {address}: {why}", quoted(text)),
             )
         });
         Ok(Self { address, is_name: false, warning, from_hostname: suffix.is_some() })
@@ -114,7 +114,7 @@ fn spell(ip: IpAddr) -> String {
     }
 }
 
-fn explain(text: &str, socket: &str) -> String {
+fn explain(text: &str, socket: &str) -> Remark {
     let problem = if socket.contains("://") {
         "is a URL; write host:port"
     } else if !socket.contains(':') || socket.ends_with([']', ':']) {
@@ -124,5 +124,5 @@ fn explain(text: &str, socket: &str) -> String {
     } else {
         "is not IPv4:port, [IPv6]:port or name:port, with an optional :tls"
     };
-    format!("the coordinator {} {problem}", quoted(text))
+    Remark::naming("the coordinator", text, problem)
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt, net::IpAddr, str::FromStr};
 
-use super::quoted;
+use super::error::Remark;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Endpoint {
@@ -35,13 +35,9 @@ impl Endpoint {
             format!("{}:{}", self.host, self.port)
         }
     }
-}
 
-impl FromStr for Endpoint {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let refuse = |problem: &str| format!("{} {problem}", quoted(text));
+    pub(super) fn parse(text: &str) -> Result<Self, Remark> {
+        let refuse = |problem| Remark::about("the address", text, problem);
         let lower = text.to_ascii_lowercase();
         let (scheme, rest) = match lower.split_once("://") {
             None => (None, lower.as_str()),
@@ -72,6 +68,15 @@ impl FromStr for Endpoint {
             None => return Err(refuse("has a bad host name")),
         };
         Ok(Self { scheme, host, port })
+    }
+}
+
+/// For a text that was given as one address, in a flag or a spec. The error quotes it.
+impl FromStr for Endpoint {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::parse(text).map_err(|cause| cause.quoting().to_owned())
     }
 }
 

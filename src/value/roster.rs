@@ -7,7 +7,13 @@ use std::{
 
 use sha2::{Digest, Sha256};
 
-use super::{Answer, Endpoint, Format, Spelling, member_list::is_listable_name, quoted};
+use super::{
+    answer::{Answer, Spelling},
+    endpoint::Endpoint,
+    error::quoted,
+    format::Format,
+    member_list::is_listable_name,
+};
 use crate::support::text::{counted, some_of};
 
 /// OpenShift leaves its installer's member out of the member map.
@@ -180,7 +186,7 @@ fn member_map<'a>(members: impl Iterator<Item = &'a Member>) -> Result<Spelling,
 }
 
 fn spell(format: Format, entries: impl Iterator<Item = String>) -> Result<Spelling, String> {
-    Spelling::new(format, &sorted_list(entries)).map_err(|error| error.cause)
+    Spelling::new(format, &sorted_list(entries)).map_err(|error| error.cause.into())
 }
 
 fn sorted_list(entries: impl Iterator<Item = String>) -> String {

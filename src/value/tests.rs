@@ -34,7 +34,7 @@ fn a_refusal_names_its_cause_and_place() {
         ("a:b@1.2.3.4", "line 1, column 5: the coordinator `1.2.3.4` has no port"),
         ("é:b@1.2.3.4:1", "line 1, column 1: the description takes only"),
     ] {
-        let error = Format::ClusterFile.parse(text).unwrap_err().to_string();
+        let error = Format::ClusterFile.parse(text).unwrap_err().quoting();
         assert!(error.starts_with(expected), "{text:?}: {error}");
     }
 }
@@ -43,7 +43,7 @@ fn a_refusal_names_its_cause_and_place() {
 fn a_wrapped_number_is_accepted_with_a_warning() {
     let parsed = Format::ClusterFile.parse("a:b@10.10.265.72:4501,10.0.0.1:4501").unwrap();
     assert_eq!(parsed.warnings.len(), 1);
-    assert!(parsed.warnings[0].contains("10.11.9.72:4501"));
+    assert!(parsed.warnings[0].quoting().contains("10.11.9.72:4501"));
 }
 
 #[test]
@@ -194,6 +194,21 @@ proptest! {
             if let Ok(parsed) = format.parse(&text) {
                 let again = format.parse(&parsed.canonical).unwrap();
                 prop_assert_eq!((again.value, again.canonical), (parsed.value, parsed.canonical));
+            }
+        }
+    }
+
+    #[test]
+    fn no_error_or_warning_shows_a_byte_of_the_text(
+        text in r"(a:b@|m=|ab=)?(http://|\[::1\]|1\.2\.3\.999|:77|QZ|Ж|[.:,@=\n]){0,9}"
+    ) {
+        for format in FORMATS {
+            let said = match format.parse(&text) {
+                Ok(parsed) => format!("{:?}", parsed.warnings),
+                Err(error) => format!("{error} {error:?}"),
+            };
+            for piece in ["QZ", "qz", "Ж", ":77", "1.2."] {
+                prop_assert!(!said.contains(piece), "{said}");
             }
         }
     }

@@ -39,12 +39,12 @@ pub fn check_format(format: Format, text: &str) {
     match format.parse(text) {
         Ok(parsed) => {
             assert!(!parsed.value.members.is_empty());
-            parsed.warnings.iter().for_each(|warning| check_message(warning));
+            parsed.warnings.iter().for_each(|warning| check_message(warning.quoting()));
             let again = format.parse(&parsed.canonical).expect(&parsed.canonical);
             assert_eq!((again.value, again.canonical), (parsed.value, parsed.canonical));
         }
         Err(error) => {
-            check_message(&error.cause);
+            check_message(error.cause.quoting());
             let line = text.split('\n').nth(error.line - 1).expect("a line of the text");
             assert!(error.column <= line.chars().count() + 1);
         }
