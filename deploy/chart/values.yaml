@@ -77,6 +77,9 @@ foundationdb:
   # major.minor that your databases run or will be upgraded to, and none for etcd alone.
   versions: [7.3.69, 7.4.5]
   repository: foundationdb/fdb-kubernetes-monitor
+  # The operator defers an upgrade for clients that lack the new version, unless their log group is
+  # in ignoreLogGroupsForUpgrade. Empty is fdb-kubernetes-operator, which that list holds by default.
+  logGroup: ""
   tls:
     # A Secret in the release's namespace with tls.crt, tls.key and ca.crt. It serves every
     # ConnectionSync that names no Secret of its own, as discovered ones do not.

@@ -215,8 +215,7 @@ impl World for Hall {
             Some(secret) => self.credentials(secret, freshness).await?,
             None => Credentials::default(),
         };
-        let connection =
-            self.controller.sources.connection(&sync.spec.source, running_version, credentials);
+        let connection = self.controller.sources.connection(sync, running_version, credentials)?;
         self.connection.replace(Some(connection.clone()));
         let lookout = Cell::new(Some(self.lookout.clone()));
         Ok(Metered { connection, metrics: self.metrics.clone(), lookout })

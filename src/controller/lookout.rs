@@ -42,9 +42,11 @@ impl Lookout {
 
     pub fn follow(self: &Rc<Self>, connection: &Connection, way: &Rc<str>, verified: Rc<Answer>) {
         let periods = self.controller.options.periods;
-        let key = (connection.access.clone(), way.clone());
-        let poller =
-            self.controller.pollers.get_or_make(&key, || Poller::start(connection, way, periods));
+        let key = (connection.access.clone(), way.clone(), verified.identity.clone());
+        let poller = self
+            .controller
+            .pollers
+            .get_or_make(&key, || Poller::start(connection, way, &verified.identity, periods));
         if self.poller.borrow().as_ref().is_none_or(|current| !Rc::ptr_eq(current, &poller)) {
             self.stop();
             poller.add(&(self.clone() as Rc<dyn Listener>));

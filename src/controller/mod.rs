@@ -45,7 +45,7 @@ struct Controller {
     caches: Caches,
     directory: Directory,
     sources: Rc<Sources>,
-    pollers: Shared<(Access, Rc<str>), Poller>,
+    pollers: Shared<(Access, Rc<str>, String), Poller>,
     turns: Turns,
     outbox: Outbox,
     metrics: Metrics,
@@ -87,7 +87,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let controller = Rc::new(Controller {
         caches: Caches::new(api.clone()),
         directory: Directory::default(),
-        sources: Sources::new(!options.no_client_library),
+        sources: Sources::new(&options.clients),
         pollers: Shared::default(),
         turns: Turns::default(),
         outbox: Outbox::start(&api, &instance),

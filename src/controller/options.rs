@@ -2,10 +2,13 @@
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-use crate::{api::Mode, source::Periods, support::text::kubernetes_name};
+use crate::{
+    api::Mode,
+    source::{Periods, foundationdb::ClientFlags},
+    support::text::kubernetes_name,
+};
 
 #[derive(clap::Args)]
-#[expect(clippy::struct_excessive_bools, reason = "they are independent flags")]
 pub struct Options {
     /// Serve only the ConnectionSyncs of this hall [default: all halls]
     #[arg(long, env = "HALLSYNC_HALL", value_name = "NAME")]
@@ -74,9 +77,8 @@ pub struct Options {
     #[arg(long, env = "HALLSYNC_REFRESH_MOUNTS")]
     pub refresh_mounts: bool,
 
-    /// Ask FoundationDB through fdbcli only, even where libfdb_c is installed
-    #[arg(long, env = "HALLSYNC_NO_CLIENT_LIBRARY")]
-    pub no_client_library: bool,
+    #[command(flatten)]
+    pub clients: ClientFlags,
 
     #[command(flatten)]
     pub periods: Periods,

@@ -1,15 +1,12 @@
-//! Keeping an eye on a database between passes: a fast poll, and a slow survey.
+//! Keeping an eye on a database between reconciles: a fast poll, and a slow survey.
 //!
-//! Both only raise triggers. What is written always comes from a pass's own read.
+//! Both only raise triggers. What is written always comes from a reconcile's own read.
 
 use std::{cell::RefCell, rc::Rc, time::Duration};
 
+use super::{connection::Connection, observation::Observation};
 use crate::{
-    source::{Connection, Observation},
-    support::{
-        clock::SystemClock,
-        task::{Listeners, Task},
-    },
+    support::task::{Listeners, Task},
     value::Answer,
 };
 
@@ -61,11 +58,12 @@ struct Audience {
 }
 
 impl Poller {
-    pub fn start(connection: &Connection, way: &Rc<str>, periods: Periods) -> Self {
+    /// `way` has led to the database `identity`, and no other is surveyed.
+    pub fn start(connection: &Connection, way: &Rc<str>, identity: &str, periods: Periods) -> Self {
         let audience = Rc::<Audience>::default();
         let poll = poll(connection.clone(), way.clone(), periods.poll_period, audience.clone());
         let survey =
-            survey(connection.clone(), way.clone(), periods.survey(connection), audience.clone());
+            survey(connection.clone(), way.clone(), identity.to_owned(), periods, audience.clone());
         Self { way: way.clone(), audience, _tasks: [Task::spawn(poll), Task::spawn(survey)] }
     }
 
@@ -81,11 +79,11 @@ impl Poller {
     }
 }
 
-/// A plain read beats a watch: one always begins during a recovery, and so gives early warning.
+/// A plain read beats a watch: one always begins during a recovery, and returns as that ends.
 async fn poll(connection: Connection, way: Rc<str>, period: Duration, audience: Rc<Audience>) {
     let mut roster = None;
     while !period.is_zero() {
-        SystemClock.keep_time(period).await;
+        tokio::time::sleep(period).await;
         let Some(result) = connection.poll(&way, period, &mut roster).await else {
             tokio::time::sleep(WITHOUT_A_LIBRARY).await;
             continue;
@@ -95,7 +93,14 @@ async fn poll(connection: Connection, way: Rc<str>, period: Duration, audience: 
     }
 }
 
-async fn survey(connection: Connection, way: Rc<str>, period: Duration, audience: Rc<Audience>) {
+async fn survey(
+    connection: Connection,
+    way: Rc<str>,
+    identity: String,
+    periods: Periods,
+    audience: Rc<Audience>,
+) {
+    let period = periods.survey(&connection);
     let mut pause =
         if connection.is_etcd() { Duration::ZERO } else { FIRST_CLIENT_SCAN.min(period) };
     let mut roster = None;
@@ -103,7 +108,7 @@ async fn survey(connection: Connection, way: Rc<str>, period: Duration, audience
         // Jitter keeps many databases from being surveyed at once.
         tokio::time::sleep((pause / 100).saturating_mul(fastrand::u32(80..120))).await;
         pause = period;
-        if let Some(observation) = connection.observe(&way, &mut roster).await {
+        if let Some(observation) = connection.observe(&way, &identity, &mut roster).await {
             audience
                 .listeners
                 .all()

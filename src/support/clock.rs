@@ -44,14 +44,6 @@ pub trait Clock {
 
 pub struct SystemClock;
 
-impl SystemClock {
-    /// The pause of a loop that runs once each `period`, in step with all others of that period.
-    pub async fn keep_time(&self, period: Duration) {
-        let now = self.now().tick;
-        self.sleep(next_beat(now.saturating_add(period / 2), period).saturating_sub(now)).await;
-    }
-}
-
 impl Clock for SystemClock {
     fn now(&self) -> Now {
         static START: LazyLock<Instant> = LazyLock::new(Instant::now);

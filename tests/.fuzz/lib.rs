@@ -1,5 +1,7 @@
 //! The parsers' own source files, since the library exports only its entry point.
 
+#[path = "../../src/source/foundationdb/keys.rs"]
+pub mod keys;
 #[path = "../../src/source/etcd/messages.rs"]
 pub mod messages;
 #[path = "../../src/source/foundationdb/output.rs"]
@@ -13,20 +15,13 @@ pub mod value;
 
 use value::Format;
 
-// The two types that `output` takes from modules which do I/O.
-pub struct Keys {
-    pub coordinators: String,
-    pub cluster_id: Option<Vec<u8>>,
-}
-
+/// The one type that `output` takes from a module which needs Kubernetes' types.
 pub mod source {
-    pub enum Observation {
-        StaleClients { count: usize, addresses: Vec<String> },
+    pub mod observation {
+        pub enum Observation {
+            StaleClients { count: usize, addresses: Vec<String> },
+        }
     }
-}
-
-pub fn keys(stdout: &str) -> Result<Keys, String> {
-    output::keys(stdout)
 }
 
 /// A message must be one bounded line that cannot drive a terminal.

@@ -112,6 +112,9 @@ spec:
             {{- if $values.refreshMounts }}
             - --refresh-mounts
             {{- end }}
+            {{- with $values.foundationdb.logGroup }}
+            - --fdb-log-group={{ . }}
+            {{- end }}
             - --leader-elect
             - --lease-name={{ .object }}
             - --lease-namespace=$(POD_NAMESPACE)

@@ -9,7 +9,7 @@ use crate::{
         ApiError, Cluster, Entry, Freshness, Peer, Place, Pod, Read, Survey, Version, World, Write,
     },
     pass::{self, Effort, Memory},
-    source::{Connection, Credentials, Sources},
+    source::{Connection, Credentials, Sources, foundationdb::ClientFlags},
     support::clock::{Clock, Now, SystemClock},
     value::Answer,
 };
@@ -38,8 +38,8 @@ pub struct Auditor {
 }
 
 impl Auditor {
-    pub fn dialling(credentials: Credentials, use_client_library: bool) -> Self {
-        Self { sources: Some(Sources::new(use_client_library)), credentials }
+    pub fn dialling(credentials: Credentials, clients: &ClientFlags) -> Self {
+        Self { sources: Some(Sources::new(clients)), credentials }
     }
 
     pub fn offline() -> Self {
@@ -49,8 +49,7 @@ impl Auditor {
     pub fn connection(&self, subject: &Subject) -> Option<Connection> {
         let version =
             subject.cluster.as_ref().and_then(|cluster| cluster.running_version.as_deref());
-        let source = &subject.sync.spec.source;
-        Some(self.sources.as_ref()?.connection(source, version, self.credentials.clone()))
+        self.sources.as_ref()?.connection(&subject.sync, version, self.credentials.clone()).ok()
     }
 
     /// `guide` is a hall of the same database, whose verified string becomes one more way in.

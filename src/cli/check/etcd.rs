@@ -76,7 +76,7 @@ pub async fn audit(
     credentials: Credentials,
     remarks: &mut Remarks,
 ) -> Vec<Database> {
-    let (options, auditor) = (&all.etcd, Auditor::dialling(credentials, false));
+    let (options, auditor) = (&all.etcd, Auditor::dialling(credentials, &all.clients));
     let sites = all.sites.connect(remarks).await;
     let mut bare = options.subject(None, "");
     "etcd".clone_into(&mut bare.sync.spec.hall);
@@ -101,8 +101,8 @@ pub async fn audit(
     };
     let judging = async {
         let health = async {
-            let (way, _) = bare.reached.as_ref()?;
-            auditor.connection(&bare.subject)?.observe(way, &mut None).await
+            let (way, answer) = bare.reached.as_ref()?;
+            auditor.connection(&bare.subject)?.observe(way, &answer.identity, &mut None).await
         };
         let halls = subjects(options, copies).map(|subject| auditor.audit(subject, None));
         futures::join!(join_all(halls), health)

@@ -34,7 +34,7 @@ async fn each<T, F: Future>(
 pub async fn audit(options: &Options, remarks: &mut Remarks) -> Vec<Database> {
     let sites = options.sites.connect(remarks).await;
     let subjects = with_progress("Reading the FoundationDBClusters", gather(&sites, remarks)).await;
-    let auditor = Auditor::dialling(Credentials::default(), !options.no_client_library);
+    let auditor = Auditor::dialling(Credentials::default(), &options.clients);
     let asking = async {
         let halls = each(subjects, |subject| auditor.audit(subject, None)).await;
         each(grouping::group(halls), |group| settle(&auditor, group)).await
@@ -133,9 +133,9 @@ async fn stale_clients(
     sites: &[Site<'_>],
 ) -> Result<Option<StaleClients>, &'static str> {
     let reached = |hall: &Audited| auditor.connection(&hall.subject).zip(hall.reached.clone());
-    let Some((connection, (way, _))) = group.iter().find_map(reached) else { return Ok(None) };
+    let Some((connection, (way, answer))) = group.iter().find_map(reached) else { return Ok(None) };
     let Some(Observation::StaleClients { count, addresses }) =
-        connection.observe(&way, &mut None).await
+        connection.observe(&way, &answer.identity, &mut None).await
     else {
         return Err("fdbcli gave no `status json`");
     };

@@ -21,9 +21,12 @@ use super::{
     overview::Overview,
     sites::{Remarks, Sites},
 };
-use crate::support::{
-    console::{Exit, Output, complain},
-    task::termination,
+use crate::{
+    source::foundationdb::ClientFlags,
+    support::{
+        console::{Exit, Output, complain},
+        task::termination,
+    },
 };
 
 #[derive(clap::Args)]
@@ -39,9 +42,8 @@ pub struct Options {
     #[arg(long)]
     no_client_scan: bool,
 
-    /// Ask FoundationDB through fdbcli only, even where its client library is installed
-    #[arg(long, env = "HALLSYNC_NO_CLIENT_LIBRARY")]
-    no_client_library: bool,
+    #[command(flatten)]
+    clients: ClientFlags,
 
     /// How to print the result
     #[arg(short, long, default_value = "text")]

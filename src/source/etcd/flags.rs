@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fs::File, io::Read, path::PathBuf};
 
 use anyhow::{Context, ensure};
 
-use crate::source::Credentials;
+use crate::source::credentials::Credentials;
 
 /// Not a flag, since every process can read another's arguments.
 const PASSWORD_VARIABLE: &str = "HALLSYNC_ETCD_PASSWORD";

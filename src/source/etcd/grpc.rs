@@ -12,7 +12,7 @@ use super::{
     transport,
 };
 use crate::{
-    source::Credentials,
+    source::credentials::Credentials,
     support::{
         task::Task,
         text::{error_chain, printable},

@@ -8,10 +8,13 @@ use http::{Request, StatusCode};
 use http_body_util::Empty;
 use hyper::client::conn::http1;
 
-use super::{Client, OwnView, transport};
+use super::{
+    client::{Client, OwnView},
+    transport,
+};
 use crate::{
     api::MemberStatus,
-    source::Credentials,
+    source::credentials::Credentials,
     support::{
         task::Task,
         text::{counted, error_chain, printable},
@@ -33,30 +36,35 @@ impl Client {
     pub async fn member_health(
         &self,
         way: &str,
+        identity: &str,
         credentials: &Credentials,
         known: &mut Option<Roster>,
     ) -> Option<Vec<MemberStatus>> {
         let way = way.parse().ok()?;
-        let members = self.survey(&way, credentials, known).await?;
+        let members = self.survey(&way, identity, credentials, known).await?;
         if !members.iter().any(|member| member.view_differs) {
             return Some(members);
         }
         // The membership may have changed between the two reads.
         tokio::time::sleep(TIME_TO_CATCH_UP).await;
-        self.survey(&way, credentials, known).await
+        self.survey(&way, identity, credentials, known).await
     }
 
     async fn survey(
         &self,
         way: &Endpoint,
+        identity: &str,
         credentials: &Credentials,
         known: &mut Option<Roster>,
     ) -> Option<Vec<MemberStatus>> {
-        let agreed = self.agreed_roster(way, credentials).await.ok();
+        // Another cluster may have taken the address, and must not say where credentials go.
+        let is_ours = |roster: &Roster| roster.identity() == identity;
+        let agreed = self.agreed_roster(way, credentials).await.ok().filter(is_ours);
         if agreed.is_some() {
             known.clone_from(&agreed);
         } else if known.is_none() {
-            *known = Some(self.own_view(way, credentials).await.ok()?.roster);
+            *known =
+                self.own_view(way, credentials).await.ok().map(|view| view.roster).filter(is_ours);
         }
         let members = known.as_ref()?.members.iter();
         Some(join_all(members.map(|m| self.examine(m, agreed.as_ref(), credentials))).await)

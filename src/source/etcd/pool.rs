@@ -9,7 +9,7 @@ use std::{
 
 use super::grpc::{CallError, Channel};
 use crate::{
-    source::{Credentials, READ_DEADLINE},
+    source::{credentials::Credentials, deadline::READ_DEADLINE},
     value::Endpoint,
 };
 

@@ -19,7 +19,7 @@ use tokio_rustls::{
     },
 };
 
-use crate::{source::Credentials, value::Endpoint};
+use crate::{source::credentials::Credentials, value::Endpoint};
 
 pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}

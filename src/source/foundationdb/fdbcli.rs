@@ -13,11 +13,12 @@ use tokio::{
 };
 
 use super::{
-    Keys, Release,
+    keys::Keys,
     output::{self, Status},
-    sandbox::{Confined, Sandbox},
+    release::Release,
+    sandbox::{Confined, Identity, Sandbox},
 };
-use crate::source::{Credentials, READ_DEADLINE};
+use crate::source::deadline::READ_DEADLINE;
 
 /// `\xff\xff/connection_string` would only echo the client's own file, so this reads the system key.
 /// It is lock-aware, or a locked database refuses it, and takes the ID in the same transaction.
@@ -55,8 +56,8 @@ struct Ended {
 }
 
 impl Fdbcli {
-    pub(super) async fn read(&self, way: &str, credentials: &Credentials) -> Result<Keys, String> {
-        let ended = self.exec(way, READ, READ_DEADLINE, credentials, false).await?;
+    pub async fn read(&self, way: &str, identity: &Identity) -> Result<Keys, String> {
+        let ended = self.exec(way, READ, READ_DEADLINE, identity, false).await?;
         if ended.status.success() {
             output::keys(&ended.stdout)
         } else {
@@ -68,25 +69,22 @@ impl Fdbcli {
     pub async fn status(
         &self,
         way: &str,
-        credentials: &Credentials,
+        identity: &Identity,
         trace_tls: bool,
     ) -> Result<Status, String> {
         let trace = trace_tls && way.contains(":tls");
-        let ended = self.exec(way, "status json", STATUS_DEADLINE, credentials, trace).await?;
+        let ended = self.exec(way, "status json", STATUS_DEADLINE, identity, trace).await?;
         let log = if trace { trace_log(ended.process.sandbox.path()) } else { String::new() };
         Status::parse(&ended.stdout, &ended.stderr, &log)
     }
 
-    pub async fn release(&self) -> Option<Release> {
+    pub async fn release(&self, identity: &Identity) -> Option<Release> {
         if self.release.is_some() {
             return self.release;
         }
         let mut command = Command::new(&self.path);
         command.arg("--version");
-        let ended = self
-            .run(Sandbox::new().ok()?, command, READ_DEADLINE, &Credentials::default())
-            .await
-            .ok()?;
+        let ended = self.run(Sandbox::new().ok()?, command, READ_DEADLINE, identity).await.ok()?;
         ended.stdout.split_whitespace().find_map(Release::parse)
     }
 
@@ -95,7 +93,7 @@ impl Fdbcli {
         way: &str,
         script: &str,
         deadline: Duration,
-        credentials: &Credentials,
+        identity: &Identity,
         trace: bool,
     ) -> Result<Ended, String> {
         let unprepared = |error| format!("no private cluster file could be made: {error}");
@@ -112,7 +110,7 @@ impl Fdbcli {
         if trace {
             command.args(["--log", "--log-dir"]).arg(sandbox.path());
         }
-        self.run(sandbox, command, deadline, credentials).await
+        self.run(sandbox, command, deadline, identity).await
     }
 
     async fn run(
@@ -120,11 +118,11 @@ impl Fdbcli {
         sandbox: Sandbox,
         mut command: Command,
         deadline: Duration,
-        credentials: &Credentials,
+        identity: &Identity,
     ) -> Result<Ended, String> {
         command.stdin(Stdio::null()).stderr(Stdio::piped());
         let mut process = sandbox
-            .spawn(command, credentials)
+            .spawn(command, identity)
             .map_err(|error| format!("{self} cannot start: {error}"))?;
         let child = &mut process.child;
         let finish = async {

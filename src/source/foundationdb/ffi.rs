@@ -15,7 +15,6 @@ use std::{
 /// The oldest release that hallsync supports, which every later library also speaks.
 const API_VERSION: c_int = 710;
 
-const NETWORK_KNOB: c_int = 40;
 const NETWORK_EXTERNAL_CLIENT_LIBRARY: c_int = 62;
 const PRIORITY_SYSTEM_IMMEDIATE: c_int = 200;
 const READ_SYSTEM_KEYS: c_int = 302;
@@ -23,9 +22,6 @@ const TIMEOUT: c_int = 500;
 const MAX_RETRY_DELAY: c_int = 502;
 const READ_LOCK_AWARE: c_int = 702;
 const RETRY_DELAY_MILLISECONDS: i64 = 20;
-/// After a recovery some replicas lag. By default a connection earns the right to ask a second one
-/// only once in twenty reads, which a poll is slow to make. A library ignores a knob that it lacks.
-const ALWAYS_HEDGE: &[u8] = b"second_request_budget_growth=2";
 
 type Handle = *mut c_void;
 type Code = c_int;
@@ -112,10 +108,12 @@ impl Client {
         // SAFETY: these calls come in the order that the API requires, with buffers that outlive them.
         let set_up = || unsafe {
             check((api.fdb_select_api_version_impl)(API_VERSION, API_VERSION))?;
-            let paths = others.iter().map(|path| path.as_os_str().as_bytes());
-            let libraries = paths.map(|path| (NETWORK_EXTERNAL_CLIENT_LIBRARY, path));
-            for (option, value) in libraries.chain([(NETWORK_KNOB, ALWAYS_HEDGE)]) {
-                check((api.fdb_network_set_option)(option, value.as_ptr(), length(value)))?;
+            for path in others.iter().map(|path| path.as_os_str().as_bytes()) {
+                check((api.fdb_network_set_option)(
+                    NETWORK_EXTERNAL_CLIENT_LIBRARY,
+                    path.as_ptr(),
+                    length(path),
+                ))?;
             }
             check((api.fdb_setup_network)())
         };

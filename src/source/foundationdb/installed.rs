@@ -1,31 +1,13 @@
 //! Finding the installed FoundationDB clients.
 
 use std::{
-    env, fmt,
+    env,
     path::{Path, PathBuf},
 };
 
-use super::fdbcli::Fdbcli;
+use super::{fdbcli::Fdbcli, release::Release};
 
 const MAX_VERSIONS: usize = 6;
-
-/// `major.minor`: a client speaks to the servers of its own release only.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Release(u16, u16);
-
-impl Release {
-    /// From `7.3` or `7.3.79`.
-    pub fn parse(version: &str) -> Option<Self> {
-        let mut numbers = version.split('.').map(str::parse);
-        Some(Self(numbers.next()?.ok()?, numbers.next()?.ok()?))
-    }
-}
-
-impl fmt::Display for Release {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}.{}", self.0, self.1)
-    }
-}
 
 fn entries(directory: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
     let entries = directory.read_dir().into_iter().flatten().flatten();

@@ -1,7 +1,7 @@
 //! Supervising the child processes that hold `libfdb_c`.
 //!
-//! The library can crash its host, and its TLS settings are process-wide, so there is one child
-//! for each set of credentials.
+//! The library can crash its host, it leaks, and its TLS settings are process-wide. So there is one
+//! child for each identity, and it is replaced when it crashes, sticks or is spent.
 
 use std::{
     cell::{Cell, RefCell},
@@ -16,16 +16,17 @@ use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     process::{ChildStdin, ChildStdout, Command},
     sync::{mpsc, oneshot},
-    time::{timeout, timeout_at},
+    time::{sleep, timeout, timeout_at},
 };
 
 use super::{
-    Keys, installed,
-    library_host::{LONGEST_POLL, Request, Response},
-    sandbox::{Confined, Sandbox},
+    installed,
+    keys::Keys,
+    protocol::{LONGEST_POLL, Request, Response},
+    sandbox::{Confined, Identity, Sandbox},
 };
 use crate::{
-    source::{Credentials, READ_DEADLINE},
+    source::deadline::READ_DEADLINE,
     support::{task::Task, text::printable},
 };
 
@@ -48,11 +49,13 @@ pub enum LibraryError {
 
 #[derive(Default)]
 pub struct Library {
-    supervisors: RefCell<HashMap<Credentials, Supervisor>>,
+    supervisors: RefCell<HashMap<Identity, Supervisor>>,
 }
 
 struct Supervisor {
     host: Option<Host>,
+    /// The last child that was spent, which answers what it had been asked and then ends.
+    retired: Option<Task>,
     crashes: Vec<Instant>,
     unavailable: Option<(String, Instant)>,
     last_used: Instant,
@@ -60,33 +63,35 @@ struct Supervisor {
 
 struct Host {
     requests: mpsc::Sender<Request>,
-    ledger: Rc<Ledger>,
+    shared: Rc<Shared>,
     task: Task,
 }
 
+/// Between a host and the task that talks to its child.
 #[derive(Default)]
-struct Ledger {
+struct Shared {
     last_id: Cell<u64>,
     /// Each request in flight, with its deadline.
     waiting: RefCell<BTreeMap<u64, (Instant, Replier)>>,
     /// Why the library could not be loaded.
     refusal: RefCell<Option<String>>,
+    is_spent: Cell<bool>,
 }
 
 impl Library {
-    pub(super) async fn read(
+    pub async fn read(
         &self,
         way: &str,
         poll_period: Option<Duration>,
-        credentials: &Credentials,
+        identity: &Identity,
     ) -> Result<Keys, LibraryError> {
         let deadline =
             Instant::now() + STUCK_AFTER + poll_period.map_or(Duration::ZERO, |_| LONGEST_POLL);
         let request = |id| Request { id, way: way.to_owned(), poll_period };
-        let (reply, ledger) = self.submit(request, deadline, credentials)?;
+        let (reply, shared) = self.submit(request, deadline, identity)?;
         match timeout_at(deadline.into(), reply).await {
             Ok(Ok(result)) => result.map_err(LibraryError::NoAnswer),
-            Ok(Err(_)) if let Some(why) = ledger.refusal.borrow().clone() => {
+            Ok(Err(_)) if let Some(why) = shared.refusal.borrow().clone() => {
                 Err(LibraryError::Unavailable(why))
             }
             Ok(Err(_)) => Err(LibraryError::NoAnswer("its process crashed".to_owned())),
@@ -98,27 +103,28 @@ impl Library {
         &self,
         request: impl FnOnce(u64) -> Request,
         deadline: Instant,
-        credentials: &Credentials,
-    ) -> Result<(Reply, Rc<Ledger>), LibraryError> {
+        identity: &Identity,
+    ) -> Result<(Reply, Rc<Shared>), LibraryError> {
         let now = Instant::now();
         let mut supervisors = self.supervisors.borrow_mut();
         // Their children have been ended for idleness, which is no crash.
         supervisors.retain(|_, supervisor| now - supervisor.last_used < IDLE_LIFETIME);
-        let supervisor = supervisors.entry(credentials.clone()).or_insert_with(|| Supervisor {
+        let supervisor = supervisors.entry(identity.clone()).or_insert_with(|| Supervisor {
             host: None,
+            retired: None,
             crashes: Vec::new(),
             unavailable: None,
             last_used: now,
         });
-        let host = supervisor.running_host(credentials, now).map_err(LibraryError::Unavailable)?;
-        let id = host.ledger.last_id.replace(host.ledger.last_id.get() + 1);
-        let mut waiting = host.ledger.waiting.borrow_mut();
+        let host = supervisor.running_host(identity, now).map_err(LibraryError::Unavailable)?;
+        let id = host.shared.last_id.replace(host.shared.last_id.get() + 1);
+        let mut waiting = host.shared.waiting.borrow_mut();
         if waiting.len() >= MAX_IN_FLIGHT || host.requests.try_send(request(id)).is_err() {
             return Err(LibraryError::NoAnswer("too many reads are in flight".to_owned()));
         }
         let (sender, receiver) = oneshot::channel();
         waiting.insert(id, (deadline, sender));
-        Ok((receiver, host.ledger.clone()))
+        Ok((receiver, host.shared.clone()))
     }
 }
 
@@ -126,10 +132,10 @@ type Replier = oneshot::Sender<Result<Keys, String>>;
 type Reply = oneshot::Receiver<Result<Keys, String>>;
 
 impl Supervisor {
-    fn running_host(&mut self, credentials: &Credentials, now: Instant) -> Result<&Host, String> {
+    fn running_host(&mut self, identity: &Identity, now: Instant) -> Result<&Host, String> {
         self.last_used = now;
         if let Some(host) = self.host.take_if(|host| host.task.has_ended() || host.is_stuck(now)) {
-            let refusal = host.ledger.refusal.borrow().clone();
+            let refusal = host.shared.refusal.borrow().clone();
             if refusal.is_none() {
                 tracing::warn!("the process that holds libfdb_c crashed or stuck");
                 self.crashes.retain(|&at| now - at < COOLING_OFF);
@@ -139,19 +145,22 @@ impl Supervisor {
                 .then(|| "libfdb_c keeps crashing".to_owned());
             self.unavailable = refusal.or(crashing).map(|why| (why, now + COOLING_OFF));
         }
+        if self.retired.as_ref().is_none_or(Task::has_ended) {
+            self.retired =
+                self.host.take_if(|host| host.shared.is_spent.get()).map(|host| host.task);
+        }
         match (&self.unavailable, &mut self.host) {
             (Some((why, until)), _) if now < *until => Err(why.clone()),
             (_, Some(host)) => Ok(host),
             (_, host) => Ok(host.insert(
-                Host::start(credentials)
-                    .map_err(|error| format!("libfdb_c cannot start: {error}"))?,
+                Host::start(identity).map_err(|error| format!("libfdb_c cannot start: {error}"))?,
             )),
         }
     }
 }
 
 impl Host {
-    fn start(credentials: &Credentials) -> io::Result<Self> {
+    fn start(identity: &Identity) -> io::Result<Self> {
         let sandbox = Sandbox::new()?;
         let mut command = Command::new(std::env::current_exe()?);
         command
@@ -159,40 +168,41 @@ impl Host {
             .arg(sandbox.path())
             .args(installed::libraries())
             .stdin(Stdio::piped());
-        let process = sandbox.spawn(command, credentials)?;
+        let process = sandbox.spawn(command, identity)?;
         let (requests, queue) = mpsc::channel(MAX_IN_FLIGHT);
-        let ledger = Rc::<Ledger>::default();
-        Ok(Self { requests, task: Task::spawn(converse(process, queue, ledger.clone())), ledger })
+        let shared = Rc::<Shared>::default();
+        Ok(Self { requests, task: Task::spawn(converse(process, queue, shared.clone())), shared })
     }
 
     fn is_stuck(&self, now: Instant) -> bool {
-        self.ledger.waiting.borrow().values().any(|(deadline, _)| now >= *deadline)
+        self.shared.waiting.borrow().values().any(|(deadline, _)| now >= *deadline)
     }
 }
 
-async fn converse(mut process: Confined, queue: mpsc::Receiver<Request>, ledger: Rc<Ledger>) {
+async fn converse(mut process: Confined, queue: mpsc::Receiver<Request>, shared: Rc<Shared>) {
     if let (Some(stdin), Some(stdout)) = (process.child.stdin.take(), process.child.stdout.take()) {
+        let send_and_wait = async {
+            send_requests(queue, stdin).await;
+            sleep(STUCK_AFTER + LONGEST_POLL).await;
+        };
         tokio::select! {
-            () = send_requests(queue, stdin) => {}
-            () = take_responses(stdout, &ledger) => {}
+            () = send_and_wait => {}
+            () = take_responses(stdout, &shared) => {}
         }
     }
-    ledger.waiting.take();
+    shared.waiting.take();
 }
 
 /// Ends once nobody needs the child. After a failed write it waits, so that the child's last
 /// words are still read.
 async fn send_requests(mut queue: mpsc::Receiver<Request>, mut stdin: ChildStdin) {
-    let mut requests = Vec::new();
-    while let Ok(1..) = timeout(IDLE_LIFETIME, queue.recv_many(&mut requests, MAX_IN_FLIGHT)).await
-    {
-        let line = serde_json::to_string(&requests).unwrap_or_default() + "\n";
-        requests.clear();
+    while let Ok(Some(request)) = timeout(IDLE_LIFETIME, queue.recv()).await {
+        let line = format!("{}\n", serde_json::json!(request));
         let _ = stdin.write_all(line.as_bytes()).await;
     }
 }
 
-async fn take_responses(stdout: ChildStdout, ledger: &Ledger) {
+async fn take_responses(stdout: ChildStdout, shared: &Shared) {
     let (mut stdout, mut line) = (BufReader::new(stdout), Vec::new());
     while (&mut stdout)
         .take(MAX_LINE_BYTES)
@@ -202,12 +212,13 @@ async fn take_responses(stdout: ChildStdout, ledger: &Ledger) {
     {
         match serde_json::from_slice(&line) {
             Ok(Response::Read { id, result }) => {
-                if let Some((_, reply)) = ledger.waiting.borrow_mut().remove(&id) {
+                if let Some((_, reply)) = shared.waiting.borrow_mut().remove(&id) {
                     let _ = reply.send(result);
                 }
             }
+            Ok(Response::Spent) => shared.is_spent.set(true),
             Ok(Response::Unavailable(why)) => {
-                ledger.refusal.replace(Some(printable(&why, 300)));
+                shared.refusal.replace(Some(printable(&why, 300)));
                 return;
             }
             // The library prints warnings of its own.

@@ -4,13 +4,13 @@ use std::{os::unix::process::ExitStatusExt, process::ExitStatus, time::Duration}
 
 use serde::Deserialize;
 
-use super::Keys;
-use crate::{source::Observation, support::text::printable};
+use super::keys::Keys;
+use crate::{source::observation::Observation, support::text::printable};
 
 const MAX_CLIENT_ADDRESSES: usize = 10;
 
 /// Finds both keys among whatever else was printed. An ID that is not mentioned is not "not found".
-pub(super) fn keys(stdout: &str) -> Result<Keys, String> {
+pub fn keys(stdout: &str) -> Result<Keys, String> {
     let line = |key: &str| {
         stdout
             .lines()
@@ -176,7 +176,7 @@ mod tests {
     #[test]
     fn the_string_and_the_cluster_id_are_read_past_a_warning() {
         let printed = format!("WARNING: something `odd'\n{}", stdout("current"));
-        let answer = keys(&printed).unwrap().into_reply("").unwrap().answer;
+        let answer = keys(&printed).unwrap().into_answer().unwrap();
         assert_eq!(*answer.string.text, *recording("current")["cluster_file"].as_str().unwrap());
         assert_eq!(answer.identity, "588b0ac2d2480039bdaf53697d0385a9");
     }
@@ -185,7 +185,7 @@ mod tests {
     fn a_database_without_an_id_is_known_by_its_description() {
         let printed =
             "`\\xff/coordinators' is `db:x@127.0.0.1:1'\n`\\xff/clusterIdKey': not found\n";
-        assert_eq!(keys(printed).unwrap().into_reply("").unwrap().answer.identity, "db");
+        assert_eq!(keys(printed).unwrap().into_answer().unwrap().identity, "db");
     }
 
     #[test]

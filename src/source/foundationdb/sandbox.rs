@@ -6,15 +6,25 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::Path,
     process::Stdio,
+    rc::Rc,
 };
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use crate::source::Credentials;
+use crate::source::credentials::Credentials;
 
 const PREFIX: &str = "hallsync-probe-";
+const TLS_OPTION: &str = "FDB_NETWORK_OPTION_TLS_";
+
+/// How a client presents itself to the database. It holds for a whole process.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Identity {
+    /// With none, the client has hallsync's own `FDB_TLS_*` settings.
+    pub credentials: Credentials,
+    pub log_group: Rc<str>,
+}
 
 /// A client rewrites its cluster file when it is forwarded, so each gets a directory of its own.
 pub struct Sandbox {
@@ -36,15 +46,15 @@ impl Sandbox {
         self.directory.path()
     }
 
-    pub fn spawn(self, mut command: Command, credentials: &Credentials) -> io::Result<Confined> {
-        self.supply_tls(&mut command, credentials)?;
+    pub fn spawn(self, mut command: Command, identity: &Identity) -> io::Result<Confined> {
         // They would point the client at files and libraries that are not its own.
-        for (name, _) in std::env::vars_os() {
-            if name.as_encoded_bytes().starts_with(b"FDB_NETWORK_OPTION_")
-                && !name.as_encoded_bytes().starts_with(b"FDB_NETWORK_OPTION_TLS")
-            {
-                command.env_remove(name);
-            }
+        remove_variables(&mut command, |name| {
+            name.starts_with("FDB_NETWORK_OPTION_") && !name.starts_with(TLS_OPTION)
+        });
+        // Every client obeys this. fdbcli's --log-group counts only while it writes a trace log.
+        command.env("FDB_NETWORK_OPTION_TRACE_LOG_GROUP", &*identity.log_group);
+        if identity.credentials != Credentials::default() {
+            self.supply_tls(&mut command, &identity.credentials)?;
         }
         let child = command.stdout(Stdio::piped()).process_group(0).kill_on_drop(true).spawn()?;
         Ok(Confined { child, sandbox: self })
@@ -52,28 +62,41 @@ impl Sandbox {
 
     /// A Secret replaces the process's own TLS identity whole; the two are never mixed.
     fn supply_tls(&self, command: &mut Command, credentials: &Credentials) -> io::Result<()> {
-        if *credentials == Credentials::default() {
-            return Ok(());
-        }
+        let verify_peers = credentials.text(Credentials::VERIFY_PEERS);
+        // What the process demands of servers is no part of its identity, and stays.
+        remove_variables(command, |name| {
+            match name.strip_prefix("FDB_TLS_").or_else(|| name.strip_prefix(TLS_OPTION)) {
+                None | Some("DISABLE_PLAINTEXT_CONNECTION") => false,
+                Some("VERIFY_PEERS") => verify_peers.is_some(),
+                Some(_) => true,
+            }
+        });
         let files = [
             (Credentials::CERTIFICATE, "FDB_TLS_CERTIFICATE_FILE"),
             (Credentials::KEY, "FDB_TLS_KEY_FILE"),
             (Credentials::CA, "FDB_TLS_CA_FILE"),
         ];
         for (key, variable) in files {
-            command.env_remove(variable);
             if let Some(contents) = credentials.get(key) {
                 fs::write(self.path().join(key), contents)?;
                 command.env(variable, self.path().join(key));
+            } else {
+                // Were it unset, the client would fall back on a file in /etc/foundationdb.
+                command.env(variable, "");
             }
         }
-        command.env_remove("FDB_TLS_PASSWORD");
-        for (key, variable) in
-            [("tls-password", "FDB_TLS_PASSWORD"), ("verify-peers", "FDB_TLS_VERIFY_PEERS")]
-        {
-            command.envs(credentials.text(key).map(|value| (variable, value)));
-        }
+        let password = credentials.text(Credentials::KEY_PASSWORD);
+        command.envs(password.map(|password| ("FDB_TLS_PASSWORD", password)));
+        command.envs(verify_peers.map(|rules| ("FDB_TLS_VERIFY_PEERS", rules)));
         Ok(())
+    }
+}
+
+fn remove_variables(command: &mut Command, is_unwanted: impl Fn(&str) -> bool) {
+    for (name, _) in std::env::vars_os() {
+        if name.to_str().is_some_and(&is_unwanted) {
+            command.env_remove(name);
+        }
     }
 }
 

@@ -124,7 +124,8 @@ impl Client<'_> {
             let file = self.file.display();
             return Err(format!("Invalid cluster file `{file}': 2104 Connection string invalid"));
         }
-        let has_certificate = std::env::var_os("FDB_TLS_CERTIFICATE_FILE").is_some();
+        let has_certificate =
+            std::env::var_os("FDB_TLS_CERTIFICATE_FILE").is_some_and(|path| !path.is_empty());
         if !has_certificate && split(&way).1.iter().all(|address| address.ends_with(":tls")) {
             return Err("ERROR: fdbcli is not configured with TLS, but all of the coordinators \
                 have TLS addresses."

@@ -31,7 +31,7 @@ pub fn tests() -> Vec<Test> {
         a_killed_child_is_replaced_and_none_outlives_the_controller,
         silence_soon_after_a_failed_poll_is_noticed,
         a_child_that_nobody_needs_is_ended,
-        a_silent_database_holds_back_no_answer_of_its_batch,
+        a_silent_database_holds_back_no_other_answer,
         the_library_is_found_in_the_client_directory_and_on_the_loaders_path,
     ];
     let upgrade =
@@ -144,14 +144,15 @@ fn a_child_that_nobody_needs_is_ended(lab: &Lab) {
     assert!(!controller.log().contains("crashed"), "{}", controller.log());
 }
 
-fn a_silent_database_holds_back_no_answer_of_its_batch(lab: &Lab) {
+fn a_silent_database_holds_back_no_other_answer(lab: &Lab) {
     let (alive, mut dead) = (lab.small_foundationdb("mydb"), lab.small_foundationdb("other"));
     let ways = [dead.string(), alive.string(), alive.string()];
     dead.stop_all();
-    let batch: Json = (0..).zip(&ways).map(|(id, way)| json!({"id": id, "way": way})).collect();
+    let requests: Vec<_> =
+        (0..).zip(&ways).map(|(id, way)| json!({"id": id, "way": way}).to_string()).collect();
     let mut command = lab.hallsync(&["fdb-client"]);
     command.arg(lab.site.directory("child")).arg(real_library().unwrap());
-    command.stdin(fs::File::open(lab.site.file("requests", format!("{batch}\n"))).unwrap());
+    command.stdin(fs::File::open(lab.site.file("requests", requests.join("\n"))).unwrap());
 
     let output = run(&mut command).stdout;
     let responses = output.lines().filter_map(|line| serde_json::from_str::<Json>(line).ok());
