@@ -1,7 +1,7 @@
 //! hallsync keeps every copy of a database's connection string equal to what the database reports.
 //!
 //! The supported interface is the `hallsync` command and its Kubernetes objects. The library
-//! exports only its entry point. To read the source, start with the `pass` module.
+//! exports only its entry point. To read the source, start with `reconcile/decide.rs`.
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
@@ -15,8 +15,7 @@ mod kubernetes;
 mod lab;
 mod model;
 mod monitor;
-mod pass;
-mod planted;
+mod reconcile;
 mod simulate;
 mod source;
 mod support;

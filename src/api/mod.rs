@@ -2,33 +2,16 @@
 
 #![expect(clippy::doc_markdown, reason = "these doc comments are what `kubectl explain` prints")]
 
+pub mod annotation;
+mod object;
 mod spec;
 mod status;
 
 use kube::CustomResourceExt;
 
+pub use object::*;
 pub use spec::*;
 pub use status::*;
-
-pub mod annotation {
-    /// On a pod: what its cluster file holds.
-    pub const CONNECTION_STRING: &str = "hallsync.dev/connection-string";
-    /// On a pod, in place of the above: why its cluster file cannot be read.
-    pub const FILE_PROBLEM: &str = "hallsync.dev/file-problem";
-    /// On a pod: set by fdb-kubernetes-monitor when the cluster file changes.
-    pub const UPSTREAM_FILE_CHANGE: &str = "foundationdb.org/cluster-file-change";
-    /// On the operator's ConfigMap, to wake the operator; on a pod, to wake its kubelet.
-    pub const REPAIRED_AT: &str = "hallsync.dev/repaired-at";
-    /// On a ConnectionSync: any change starts a pass.
-    pub const CHECK_NOW: &str = "hallsync.dev/check-now";
-    /// On a target, pod or ConnectionSync: the namespaces that may use it, separated by commas.
-    pub const ALLOW_FROM: &str = "hallsync.dev/allow-from";
-
-    /// Whether a value of [`ALLOW_FROM`] lets `namespace` in.
-    pub fn allows(allow_from: Option<&str>, namespace: &str) -> bool {
-        allow_from.is_some_and(|list| list.split(',').any(|allowed| allowed.trim() == namespace))
-    }
-}
 
 /// On a FoundationDBCluster: the database that it is a part of.
 pub const DATABASE_LABEL: &str = "hallsync.dev/database";

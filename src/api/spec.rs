@@ -6,7 +6,7 @@ use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ConnectionSyncStatus;
+use super::status::ConnectionSyncStatus;
 use crate::value::{Format, Publishing};
 
 const NAME: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
@@ -83,6 +83,11 @@ pub struct ConnectionSyncSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub pods: Vec<PodsSpec>,
+
+    /// Why this version cannot read the stored object, of which this is then only a part.
+    #[serde(skip)]
+    #[allow(dead_code, reason = "KubeSchema's copy of this struct never reads it")]
+    pub unreadable: Option<String>,
 }
 
 fn default_interval() -> String {
@@ -253,7 +258,7 @@ pub struct TargetSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub format: Option<Format>,
 
-    /// Overwrite a Foreign value: one that does not parse, or that names another database.
+    /// Overwrite a Foreign value, one that is not plainly this database's, if it is a single line.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adopt: bool,
 }
@@ -340,12 +345,4 @@ impl Selector {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
             && self.match_expressions.iter().all(holds)
     }
-}
-
-pub fn namespace_of(sync: &ConnectionSync) -> &str {
-    sync.metadata.namespace.as_deref().unwrap_or_default()
-}
-
-pub fn name_of(sync: &ConnectionSync) -> &str {
-    sync.metadata.name.as_deref().unwrap_or_default()
 }

@@ -38,6 +38,10 @@ pub struct ConnectionSyncStatus {
     /// The descriptions that have led to this database. A listed target with another is Foreign.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub descriptions: Vec<String>,
+    /// Client URLs that etcd's members once had. A listed target that resembles no member, past or
+    /// present, is Foreign.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_endpoints: Vec<String>,
     /// The metadata.generation that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
@@ -80,11 +84,24 @@ impl ConnectionSyncStatus {
         let is_valid = self.valid_until.is_some_and(|until| now < until);
         match self.ready() {
             None => (Truth::Unknown, "Pending"),
-            Some(ready) if is_valid || ready.status == Truth::Unknown => {
-                (ready.status, &ready.reason)
-            }
+            Some(ready) if is_valid => (ready.status, &ready.reason),
             Some(_) => (Truth::Unknown, "Expired"),
         }
+    }
+
+    /// Version 0.1.0 had no `leadsTo`, and kept that fact in the row's message.
+    pub(super) fn migrated(mut self) -> Self {
+        for row in self.targets.iter_mut().filter(|row| row.leads_to.is_none()) {
+            let message = row.message.as_deref().unwrap_or_default();
+            row.leads_to = message.strip_prefix("it leads to a second database, ").map(|named| {
+                let original = named.strip_prefix("a clone of ");
+                SecondDatabase {
+                    identity: original.unwrap_or(named).to_owned(),
+                    clone: original.is_some(),
+                }
+            });
+        }
+        self
     }
 }
 
@@ -115,6 +132,7 @@ pub enum Truth {
     True,
     False,
     #[default]
+    #[serde(other)]
     Unknown,
 }
 
@@ -154,9 +172,29 @@ pub struct TargetStatus {
     /// The coordinators or members that it should not have.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub extra: Vec<String>,
+    /// The second database that its string leads to. While that stands, the copy is not overwritten.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leads_to: Option<SecondDatabase>,
     /// More about the state.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+}
+
+#[derive(JsonSchema, Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SecondDatabase {
+    /// Its cluster ID.
+    pub identity: String,
+    /// It has the ID of the database that the hall then belonged to, and another answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub clone: bool,
+}
+
+/// Version 0.1.0 reads this very sentence after a rollback.
+impl fmt::Display for SecondDatabase {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let clone = if self.clone { "a clone of " } else { "" };
+        write!(formatter, "it leads to a second database, {clone}{}", self.identity)
+    }
 }
 
 #[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -172,6 +210,7 @@ pub enum TargetState {
     NoConsent,
     Refused,
     #[default]
+    #[serde(other)]
     Unknown,
 }
 

@@ -1,181 +1,154 @@
-//! Every ConnectionSync in sight: this hall's, which get a worker each, and the other halls'.
+//! Every ConnectionSync in sight, and which of them concern each other.
 
 use std::{
-    cell::{Cell, RefCell},
-    collections::{BTreeMap, HashMap, HashSet},
+    cell::RefCell,
+    collections::{BTreeSet, HashMap, HashSet},
     rc::Rc,
 };
 
-use futures::StreamExt;
-use kube::runtime::watcher::Config;
-
-use super::{Controller, hall::Worker};
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, name_of, namespace_of},
-    kubernetes::{ApiServer, Change, Collection, watch},
-    model::Peer,
-    pass::Trigger,
-    support::clock::Timestamp,
+    api::{ConnectionSync, name_of, namespace_of, verdict_of},
+    model::{Claim, Peer, Place},
+    reconcile::schedule::{Trigger, Triggers},
+    support::{clock::Timestamp, task::Shared},
 };
 
-/// One watch of ConnectionSyncs.
-pub struct Feed {
-    pub api: ApiServer,
-    pub namespace: Option<String>,
-    /// The other Kubernetes cluster that it is in, if any.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
     pub remote: Option<Rc<str>>,
-    /// Whether this controller serves the objects of its hall there, or only reads.
-    pub is_served: bool,
-    pub has_listed: Cell<bool>,
+    pub namespace: String,
+    name: String,
 }
 
-/// The remote cluster, the namespace and the name.
-type Key = (Option<Rc<str>>, String, String);
+impl Key {
+    pub fn of(Peer { sync, remote, .. }: &Peer) -> Self {
+        Self {
+            remote: remote.clone(),
+            namespace: namespace_of(sync).into(),
+            name: name_of(sync).into(),
+        }
+    }
+}
+
+/// What two ConnectionSyncs can have in common.
+#[derive(PartialEq, Eq, Hash)]
+enum Topic {
+    Database(String),
+    Object(Place),
+}
+
+fn topics(sync: &ConnectionSync) -> impl Iterator<Item = Topic> {
+    let objects = Place::listed_by(sync).map(|place| Topic::Object(Place { key: None, ..place }));
+    objects.chain([Topic::Database(sync.spec.database.clone())])
+}
 
 #[derive(Default)]
 pub struct Directory {
-    syncs: RefCell<HashMap<Key, Rc<ConnectionSync>>>,
-    by_database: RefCell<HashMap<String, BTreeMap<Key, Rc<ConnectionSync>>>>,
-    pub workers: RefCell<HashMap<Key, Worker>>,
+    syncs: RefCell<HashMap<Key, Peer>>,
+    index: RefCell<HashMap<Topic, BTreeSet<Key>>>,
+    /// The local namespaces that have been listed. `None` is all of them.
+    listed: RefCell<HashSet<Option<String>>>,
+    /// Of those that have a worker.
+    triggers: Shared<Key, Triggers>,
 }
 
 impl Directory {
-    pub fn peers(&self, database: &str) -> Vec<Peer> {
-        let by_database = self.by_database.borrow();
-        let halls = by_database.get(database).into_iter().flatten();
-        halls
-            .map(|((remote, ..), sync)| Peer { sync: sync.clone(), remote: remote.clone() })
-            .collect()
+    pub fn get(&self, key: &Key) -> Option<Rc<ConnectionSync>> {
+        self.syncs.borrow().get(key).map(|peer| peer.sync.clone())
     }
 
-    pub fn local(&self) -> Vec<Rc<ConnectionSync>> {
-        self.syncs
-            .borrow()
-            .iter()
-            .filter(|((remote, ..), _)| remote.is_none())
-            .map(|(_, sync)| sync.clone())
-            .collect()
+    pub fn keys(&self) -> Vec<Key> {
+        self.syncs.borrow().keys().cloned().collect()
     }
 
-    pub async fn follow(&self, controller: &Rc<Controller>, feed: &Feed) {
-        let mut changes =
-            watch(&feed.api, Collection::SYNCS, feed.namespace.as_deref(), Config::default());
-        let key = |sync: &ConnectionSync| {
-            (feed.remote.clone(), namespace_of(sync).to_owned(), name_of(sync).to_owned())
-        };
-        let mut listed = HashSet::new();
-        while let Some(change) = changes.next().await {
-            match change {
-                Change::ListBegan => listed.clear(),
-                Change::Listed(object) => {
-                    let sync = Rc::new(object.into());
-                    listed.insert(key(&sync));
-                    self.record(&key(&sync), Some(&sync));
-                }
-                // Workers start only now, so that each sees all its neighbours in its first pass.
-                Change::ListEnded => {
-                    let keys: Vec<Key> = self
-                        .syncs
-                        .borrow()
-                        .keys()
-                        .filter(|key| feed.covers(key))
-                        .cloned()
-                        .collect();
-                    for key in keys {
-                        if !listed.contains(&key) {
-                            self.record(&key, None);
-                        }
-                        self.staff(controller, feed, &key);
-                    }
-                    feed.has_listed.set(true);
-                }
-                Change::Applied(object) => {
-                    let sync = Rc::new(object.into());
-                    self.record(&key(&sync), Some(&sync));
-                    self.staff(controller, feed, &key(&sync));
-                }
-                Change::Deleted(object) => {
-                    let key = key(&object.into());
-                    self.record(&key, None);
-                    self.staff(controller, feed, &key);
-                }
-                Change::Failed(_) => {}
-            }
-        }
+    pub fn peers(&self, sync: &ConnectionSync) -> Vec<Peer> {
+        let syncs = self.syncs.borrow();
+        self.concerned_with([sync]).iter().filter_map(|key| syncs.get(key).cloned()).collect()
     }
 
-    fn record(&self, key: &Key, after: Option<&Rc<ConnectionSync>>) {
-        let before = match after {
-            Some(sync) => self.syncs.borrow_mut().insert(key.clone(), sync.clone()),
+    pub fn sees(&self, namespace: &str) -> bool {
+        self.listed.borrow().iter().any(|listed| listed.as_deref().is_none_or(|it| it == namespace))
+    }
+
+    pub fn note_listed(&self, namespace: Option<&str>) {
+        self.listed.borrow_mut().insert(namespace.map(Into::into));
+    }
+
+    pub fn triggers(&self, key: &Key) -> Rc<Triggers> {
+        self.triggers.get_or_make(key, Triggers::default)
+    }
+
+    pub fn trigger_all(&self) {
+        self.triggers.values().iter().for_each(|triggers| triggers.post(Trigger::Changed));
+    }
+
+    /// Stores or removes one, and tells those whom that concerns.
+    pub fn record(&self, key: &Key, peer: Option<Peer>) {
+        let after = peer.as_ref().map(|peer| peer.sync.clone());
+        let before = match peer {
+            Some(peer) => self.syncs.borrow_mut().insert(key.clone(), peer),
             None => self.syncs.borrow_mut().remove(key),
         };
-        let mut by_database = self.by_database.borrow_mut();
-        if let Some(before) = &before
-            && let Some(halls) = by_database.get_mut(&before.spec.database)
-        {
-            halls.remove(key);
-            if halls.is_empty() {
-                by_database.remove(&before.spec.database);
+        let (before, after) = (before.as_ref().map(|peer| &*peer.sync), after.as_deref());
+        self.reindex(key, before, after);
+        for other in self.concerned_with(before.into_iter().chain(after)) {
+            if other != *key
+                && let Some((triggers, own)) = self.triggers.get(&other).zip(self.get(&other))
+                && let Some(trigger) = peer_news(&own, before, after, chrono::Utc::now())
+            {
+                triggers.post(trigger);
             }
         }
-        if let Some(sync) = after {
-            by_database
-                .entry(sync.spec.database.clone())
-                .or_default()
-                .insert(key.clone(), sync.clone());
-        }
+    }
 
-        let workers = self.workers.borrow();
-        let databases = before.iter().chain(after).map(|sync| &sync.spec.database);
-        let others =
-            databases.filter_map(|database| by_database.get(database)).flat_map(BTreeMap::keys);
-        for worker in others.filter(|other| *other != key).filter_map(|other| workers.get(other)) {
-            hall_news(before.as_deref(), after.map(Rc::as_ref), chrono::Utc::now())
-                .into_iter()
-                .for_each(|trigger| worker.post(trigger));
+    fn reindex(&self, key: &Key, before: Option<&ConnectionSync>, after: Option<&ConnectionSync>) {
+        let mut index = self.index.borrow_mut();
+        for topic in before.into_iter().flat_map(topics) {
+            if index.get_mut(&topic).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
+                index.remove(&topic);
+            }
+        }
+        for topic in after.into_iter().flat_map(topics) {
+            index.entry(topic).or_default().insert(key.clone());
         }
     }
 
-    /// Starts, updates or stops the worker for `key`.
-    fn staff(&self, controller: &Rc<Controller>, feed: &Feed, key: &Key) {
-        if !feed.is_served {
-            return;
-        }
-        let sync =
-            self.syncs.borrow().get(key).filter(|sync| controller.serves(&sync.spec.hall)).cloned();
-        let current = self.workers.borrow_mut().remove(key);
-        let Some(sync) = sync else { return };
-        let worker = current
-            .filter(|worker| worker.is_for(&sync))
-            .unwrap_or_else(|| Worker::start(controller, &sync));
-        worker.update(sync);
-        self.workers.borrow_mut().insert(key.clone(), worker);
+    fn concerned_with<'a>(
+        &self,
+        syncs: impl IntoIterator<Item = &'a ConnectionSync>,
+    ) -> BTreeSet<Key> {
+        let index = self.index.borrow();
+        syncs
+            .into_iter()
+            .flat_map(topics)
+            .filter_map(|topic| index.get(&topic))
+            .flatten()
+            .cloned()
+            .collect()
     }
 }
 
-impl Feed {
-    fn covers(&self, (remote, namespace, _): &Key) -> bool {
-        *remote == self.remote && self.namespace.as_ref().is_none_or(|own| own == namespace)
-    }
-}
-
-/// What another hall's change means to this one. Its heartbeats mean nothing, unless one revives it.
-pub fn hall_news(
+/// What another ConnectionSync's change means to `own`. Heartbeats mean nothing, unless one revives it.
+pub fn peer_news(
+    own: &ConnectionSync,
     before: Option<&ConnectionSync>,
     after: Option<&ConnectionSync>,
     now: Timestamp,
 ) -> Option<Trigger> {
-    let Some((before, after)) = before.zip(after) else {
-        let string = after.and_then(|sync| sync.status.as_ref()?.connection_string.as_deref());
-        return Some(string.map_or(Trigger::Cosmetic, |string| Trigger::Hall(string.into())));
+    let claims = |sync: &ConnectionSync| -> Vec<Claim> {
+        let is_shared = |place: &Place| Place::listed_by(own).any(|ours| ours.overlaps(place));
+        Place::listed_by(sync).filter(is_shared).map(|place| Claim::of(sync, &place)).collect()
     };
-    let nothing = ConnectionSyncStatus::default();
-    let [old, new] = [before, after].map(|sync| sync.status.as_ref().unwrap_or(&nothing));
-    match &new.connection_string {
-        Some(string) if old.connection_string != new.connection_string => {
-            Some(Trigger::Hall(string.as_str().into()))
-        }
-        _ if old.verdict_at(now) != new.verdict_at(now) => Some(Trigger::Cosmetic),
-        _ => (before.metadata.generation != after.metadata.generation).then_some(Trigger::Cosmetic),
+    if before.map(claims).unwrap_or_default() != after.map(claims).unwrap_or_default() {
+        return Some(Trigger::Changed);
     }
+    let halls =
+        [before, after].map(|sync| sync.filter(|sync| sync.spec.database == own.spec.database));
+    let [old, new] = halls.map(|sync| sync?.status.as_ref()?.connection_string.as_deref());
+    if let Some(string) = new.filter(|_| old != new) {
+        return Some(Trigger::Reported(string.into()));
+    }
+    let [old, new] =
+        halls.map(|sync| sync.map(|sync| (verdict_of(sync, now), sync.metadata.generation)));
+    (old != new).then_some(Trigger::Cosmetic)
 }

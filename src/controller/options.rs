@@ -1,6 +1,6 @@
 //! The controller's flags.
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf, time::Duration};
 
 use crate::{
     api::Mode,
@@ -26,7 +26,7 @@ pub struct Options {
     #[arg(long, env = "HALLSYNC_CONTEXT")]
     pub context: Option<String>,
 
-    /// Also read the other halls in this namespace; repeatable
+    /// Also read the other halls in this namespace, and trust the addresses they report; repeatable
     #[arg(long = "peer-namespace", env = "HALLSYNC_PEER_NAMESPACE", value_delimiter = ',', value_name = "NS", value_parser = kubernetes_name)]
     pub peer_namespaces: Vec<String>,
 
@@ -82,6 +82,26 @@ pub struct Options {
 
     #[command(flatten)]
     pub periods: Periods,
+}
+
+impl Options {
+    pub(super) fn serves(&self, hall: &str) -> bool {
+        self.hall.as_deref().is_none_or(|own| own == hall)
+    }
+
+    /// `None` stands for every namespace.
+    pub(super) fn served_namespaces(&self) -> Vec<Option<&str>> {
+        or_all(self.namespaces.iter())
+    }
+
+    pub(super) fn served_and_peer_namespaces(&self) -> Vec<Option<&str>> {
+        or_all(self.namespaces.iter().chain(&self.peer_namespaces))
+    }
+}
+
+fn or_all<'a>(namespaces: impl Iterator<Item = &'a String>) -> Vec<Option<&'a str>> {
+    let distinct: BTreeSet<_> = namespaces.map(|name| Some(name.as_str())).collect();
+    if distinct.is_empty() { vec![None] } else { distinct.into_iter().collect() }
 }
 
 /// Also takes `:8080`, as other controllers do.

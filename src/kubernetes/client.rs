@@ -1,6 +1,6 @@
 //! Requests to one API server. Each has a deadline, and none is retried behind the caller's back.
 
-use std::{path::Path, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use kube::{
     Client,
@@ -12,6 +12,7 @@ use kube::{
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value as Json;
+use tokio::sync::Semaphore;
 
 use super::kubeconfig;
 use crate::{
@@ -21,6 +22,8 @@ use crate::{
 };
 
 const DEADLINE: Duration = Duration::from_secs(10);
+/// Each request in flight takes a connection, and so an open file.
+const MAX_IN_FLIGHT: usize = 16;
 pub const PAGE_SIZE: u32 = 100;
 const MAX_LISTED: usize = 20_000;
 
@@ -66,11 +69,12 @@ impl Collection {
 #[derive(Clone)]
 pub struct ApiServer {
     pub(super) client: Client,
+    in_flight: Arc<Semaphore>,
 }
 
 /// The objects of one collection in one namespace, or in all.
 pub struct Scope<'a> {
-    client: &'a Client,
+    api: &'a ApiServer,
     collection: Collection,
     namespace: Option<&'a str>,
     subresource: Option<&'static str>,
@@ -82,7 +86,16 @@ impl ApiServer {
         let mut config = kubeconfig::find(kubeconfig, context).await?;
         config.default_retry = false;
         config.connect_timeout = Some(DEADLINE);
-        Ok(Self { client: config.try_into()? })
+        Ok(Self::new(config.try_into()?))
+    }
+
+    fn new(client: Client) -> Self {
+        Self { client, in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)) }
+    }
+
+    /// A handle whose requests never wait behind this one's.
+    pub fn with_own_queue(&self) -> Self {
+        Self::new(self.client.clone())
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -94,7 +107,7 @@ impl ApiServer {
         collection: Collection,
         namespace: impl Into<Option<&'a str>>,
     ) -> Scope<'a> {
-        Scope { client: &self.client, collection, namespace: namespace.into(), subresource: None }
+        Scope { api: self, collection, namespace: namespace.into(), subresource: None }
     }
 }
 
@@ -197,7 +210,10 @@ impl Scope<'_> {
         let request = request.map_err(|error| ApiError::Failed(error_chain(&error)))?;
         // Decoded here, because kube logs the whole body, Secrets included, when decoding fails.
         // Boxed, because every future that awaits this one would else hold its size several times.
-        let exchange = Box::pin(self.client.request_text(request));
+        let exchange = Box::pin(async {
+            let _permit = self.api.in_flight.acquire().await;
+            self.api.client.request_text(request).await
+        });
         match tokio::time::timeout(DEADLINE, exchange).await {
             Ok(Ok(body)) => serde_json::from_str(&body).map(Some).map_err(|error| {
                 ApiError::Failed(format!(

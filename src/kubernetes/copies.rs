@@ -7,7 +7,7 @@ use k8s_openapi::ByteString;
 use serde_json::{Map, Value as Json, json};
 
 use super::{
-    ApiServer, Collection,
+    client::{ApiServer, Collection},
     wire::{Bundle, FullCluster, MetadataOnly, SyncObject, version_of},
 };
 use crate::{
@@ -50,22 +50,22 @@ impl ApiServer {
         }
     }
 
-    pub async fn write_cluster(&self, write: &Write<'_>) -> Result<Rc<Cluster>, ApiError> {
-        let over = write.over.ok_or(ApiError::Conflict)?;
+    pub async fn write_cluster(&self, write: &Write) -> Result<Rc<Cluster>, ApiError> {
+        let over = write.over.as_ref().ok_or(ApiError::Conflict)?;
         let clusters = self.at(Collection::CLUSTERS, &*write.place.namespace).status();
         let written: FullCluster =
             clusters.patch(&write.place.name, &over.version, mending_patch(write)).await?;
         written.into_cluster().map(Rc::new)
     }
 
-    pub async fn write_entry(&self, write: &Write<'_>) -> Result<Rc<Entry>, ApiError> {
-        let place = write.place;
+    pub async fn write_entry(&self, write: &Write) -> Result<Rc<Entry>, ApiError> {
+        let place = &write.place;
         if place.kind == Kind::ConfigMap && !write.wake_operator {
             self.refuse_an_operators_name(place).await?;
         }
         let objects = self.at(Collection::of(place.kind), &*place.namespace);
         let mut body = mending_patch(write);
-        let written: Bundle = if let Some(over) = write.over {
+        let written: Bundle = if let Some(over) = &write.over {
             objects.patch(&place.name, &over.version, body).await?
         } else {
             body["metadata"]["name"] = place.name.as_str().into();
@@ -100,8 +100,8 @@ impl ApiServer {
 }
 
 /// The merge patch for one write, without its condition.
-pub fn mending_patch(write: &Write<'_>) -> Json {
-    let text: &str = write.text;
+pub fn mending_patch(write: &Write) -> Json {
+    let text: &str = &write.text;
     let mut patch = match (write.place.kind, &write.place.key) {
         (Kind::Cluster, _) => json!({"status": {"connectionString": text}}),
         (Kind::Secret, Some(key)) => json!({"data": {key: ByteString(text.into())}}),
@@ -109,16 +109,22 @@ pub fn mending_patch(write: &Write<'_>) -> Json {
         (_, None) => {
             let gone = write
                 .over
-                .into_iter()
+                .iter()
                 .flat_map(|entry| &entry.keys)
                 .map(|key| (key.clone(), Json::Null));
             let members = text.split(',').filter_map(|pair| pair.split_once('='));
             json!({"data": gone.chain(members.map(|(id, ip)| (id.to_owned(), ip.into()))).collect::<Map<_, _>>()})
         }
     };
-    if write.wake_operator {
-        let now = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
-        patch["metadata"] = json!({"annotations": {annotation::REPAIRED_AT: now}});
+    let now = || Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
+    for (name, value) in [
+        (annotation::REPAIRED_AT, write.wake_operator.then(now)),
+        (annotation::REPLACED, write.replaced()),
+        (annotation::KEPT_FOR, write.claims()),
+    ] {
+        if let Some(value) = value {
+            patch["metadata"]["annotations"][name] = value.into();
+        }
     }
     patch
 }

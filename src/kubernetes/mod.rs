@@ -1,5 +1,6 @@
-//! The Kubernetes wiring: requests with deadlines, objects in slim forms, and watches.
+//! The Kubernetes wiring: requests with deadlines, objects in slim forms, watches and caches.
 
+pub mod cache;
 mod client;
 mod copies;
 mod kubeconfig;

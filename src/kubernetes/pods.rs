@@ -6,11 +6,11 @@ use k8s_openapi::api::core::v1::{EnvFromSource, EnvVar, KeyToPath, VolumeProject
 use serde::Deserialize;
 
 use super::{
-    ApiServer, Collection,
-    wire::{Lean, annotation_of, report_on},
+    client::{ApiServer, Collection},
+    wire::{Lean, report_on},
 };
 use crate::{
-    api::{StaleClient, annotation},
+    api::{StaleClient, annotation, annotation_of},
     model::{Delivery, Kind, Pod, Use},
     support::text::printable,
 };

@@ -9,7 +9,10 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use super::{ApiServer, Collection, client::PAGE_SIZE, wire::Lean};
+use super::{
+    client::{ApiServer, Collection, PAGE_SIZE},
+    wire::Lean,
+};
 use crate::{
     model::ApiError,
     support::{clock::doubled, text::error_chain},

@@ -11,9 +11,10 @@ use kube::{
     core::DynamicResourceScope,
 };
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
+use serde_json::Value as Json;
 
 use crate::{
-    api::{ConnectionSync, ConnectionSyncSpec, ConnectionSyncStatus, Selector, annotation},
+    api::{ConnectionSync, Selector, annotation, annotation_of, read_stored},
     model::{ApiError, Cluster, ClusterHold, Entry, Kind, PodReport, Version},
     value::MAX_BYTES,
 };
@@ -28,7 +29,8 @@ pub struct Lean<Spec, Status> {
 }
 
 pub type MetadataOnly = Lean<IgnoredAny, IgnoredAny>;
-pub type SyncObject = Lean<ConnectionSyncSpec, ConnectionSyncStatus>;
+/// Left as JSON until it is alone, so that one that cannot be read spoils no list.
+pub type SyncObject = Lean<Json, Json>;
 pub type ClusterObject = Lean<ClusterSpec, ClusterStatus>;
 
 fn lean_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
@@ -40,6 +42,7 @@ fn lean_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMet
         uid: Option<String>,
         resource_version: Option<String>,
         generation: Option<i64>,
+        creation_timestamp: Option<Time>,
         deletion_timestamp: Option<Time>,
         labels: Option<BTreeMap<String, String>>,
         annotations: Option<BTreeMap<String, String>>,
@@ -58,6 +61,7 @@ fn lean_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMet
         uid: wanted.uid,
         resource_version: wanted.resource_version,
         generation: wanted.generation,
+        creation_timestamp: wanted.creation_timestamp,
         deletion_timestamp: wanted.deletion_timestamp,
         labels: wanted.labels,
         annotations: annotations.filter(|annotations| !annotations.is_empty()),
@@ -99,10 +103,6 @@ pub fn version_of(metadata: &ObjectMeta) -> Result<Version, ApiError> {
     version.ok_or_else(|| ApiError::Failed("the object has no resourceVersion".to_owned()))
 }
 
-pub fn annotation_of<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
-    metadata.annotations.as_ref()?.get(key).map(String::as_str)
-}
-
 /// What a pod's monitor has reported.
 pub fn report_on(pod: &ObjectMeta) -> Option<PodReport> {
     let text = |key| annotation_of(pod, key).map(bounded);
@@ -118,7 +118,7 @@ pub fn bounded(text: &str) -> Rc<str> {
 impl From<SyncObject> for ConnectionSync {
     fn from(object: SyncObject) -> Self {
         let metadata = ObjectMeta { labels: None, owner_references: None, ..object.metadata };
-        Self { metadata, spec: object.spec.unwrap_or_default(), status: object.status }
+        read_stored(metadata, &object.spec.unwrap_or_default(), object.status.as_ref())
     }
 }
 
@@ -274,6 +274,8 @@ impl Bundle {
             keys: data().filter(|_| key.is_none()).map(|(key, _)| key.clone()).collect(),
             writer: writer_of(&self.metadata, "data", key),
             allow_from: annotation_of(&self.metadata, annotation::ALLOW_FROM).map(Into::into),
+            replaced: annotation_of(&self.metadata, annotation::REPLACED).map(Into::into),
+            claims: annotation_of(&self.metadata, annotation::KEPT_FOR).map(Into::into),
             immutable: self.immutable == Some(true),
             owned_by_operator: kind == Kind::ConfigMap
                 && owners.any(|owner| owner.kind == "FoundationDBCluster"),

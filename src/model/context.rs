@@ -1,62 +1,33 @@
-//! Everything that a pass can do to the outside. Production, `check` and the simulator each supply it.
+//! All that a reconcile can do to the outside. The controller, `check` and the simulator supply it.
 
 use std::rc::Rc;
 
-use super::objects::{Cluster, Entry, Peer, Place, Pod, Version};
+use super::{
+    objects::{ApiError, Cluster, Entry, Peer, Place, Pod, Read},
+    write::Write,
+};
 use crate::{
     api::{ConnectionSync, ConnectionSyncStatus, MemberStatus, Selector, StaleClients},
     support::clock::Clock,
     value::Answer,
 };
 
-/// How old a read may be. Any age is safe, since writes are conditional; age only delays a repair.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Freshness {
-    Any,
-    /// Of bounded age, even if a watch has gone silent.
-    Recent,
-    Live,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ApiError {
-    /// The object changed, appeared or vanished since it was read.
-    #[error("it changed since it was read")]
-    Conflict,
-    #[error("hallsync lacks the right to {verb} {resource} in namespace {namespace}")]
-    Forbidden { verb: &'static str, resource: String, namespace: String },
-    /// hallsync itself will not make this write.
-    #[error("{0}")]
-    Refused(String),
-    /// The request may or may not have taken effect.
-    #[error("{0}")]
-    Failed(String),
-}
-
-/// `None` is an object that does not exist.
-pub type Read<T> = Result<Option<Rc<T>>, ApiError>;
-
-/// One conditional write of one copy.
-pub struct Write<'a> {
-    pub place: &'a Place,
-    /// What the snapshot saw, on whose version the write depends. `None` creates the object.
-    pub over: Option<&'a Entry>,
-    pub text: &'a Rc<str>,
-    /// Also change an annotation, since nothing else wakes the operator.
-    pub wake_operator: bool,
-}
-
-/// Slow observations, made beside the passes so that they never delay a repair.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Survey {
-    pub stale_clients: Option<StaleClients>,
-    pub members: Vec<MemberStatus>,
-}
-
 /// The surroundings of one ConnectionSync. Every call ends within a deadline.
-pub trait World: Clock {
+pub trait Context: Clock + Kubernetes {
     type Database: Database;
 
+    async fn database(
+        &self,
+        sync: &ConnectionSync,
+        running_version: Option<&str>,
+        freshness: Freshness,
+    ) -> Result<Self::Database, String>;
+
+    /// `None` until the first survey has ended.
+    fn survey(&self) -> Option<Survey>;
+}
+
+pub trait Kubernetes {
     async fn sync(&self, freshness: Freshness) -> Read<ConnectionSync>;
 
     async fn cluster(&self, place: &Place, freshness: Freshness) -> Read<Cluster>;
@@ -66,33 +37,21 @@ pub trait World: Clock {
     /// `None` while the pods are still being listed. A repair never waits for them.
     fn pods(&self, namespace: &str, selector: &Selector) -> Result<Option<Vec<Rc<Pod>>>, ApiError>;
 
-    fn peers(&self, database: &str) -> Vec<Peer>;
+    /// The ConnectionSyncs that name the database of `sync`, or the object of one of its targets.
+    fn peers(&self, sync: &ConnectionSync) -> Vec<Peer>;
 
-    /// `None` until the first survey has ended.
-    fn survey(&self) -> Option<Survey>;
+    /// Whether `peers` knows the ConnectionSyncs of this namespace.
+    fn sees(&self, namespace: &str) -> bool;
 
-    async fn database(
-        &self,
-        sync: &ConnectionSync,
-        running_version: Option<&str>,
-        freshness: Freshness,
-    ) -> Result<Self::Database, String>;
-
-    async fn write(&self, write: Write<'_>) -> Result<Version, ApiError>;
+    /// Returns the copy as the write left it.
+    async fn write(&self, write: &Write) -> Result<Rc<Entry>, ApiError>;
 
     /// Replaces the status, if the object is still at the version of `over`.
     async fn write_status(
         &self,
         over: &ConnectionSync,
         status: &ConnectionSyncStatus,
-    ) -> Result<Rc<ConnectionSync>, ApiError>;
-}
-
-#[derive(Clone, Debug)]
-pub struct Reply {
-    pub answer: Rc<Answer>,
-    /// The client that read it.
-    pub client: Rc<str>,
+    ) -> Result<(), ApiError>;
 }
 
 pub trait Database {
@@ -103,4 +62,28 @@ pub trait Database {
     async fn diagnose(&self, way: &str) -> Option<String>;
 
     async fn reaches_every_coordinator(&self, answer: &Answer) -> bool;
+}
+
+/// How old a read may be. Any age is safe, since writes are conditional; age only delays a repair.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Freshness {
+    #[default]
+    Any,
+    /// Of bounded age, even if a watch has gone silent.
+    Recent,
+    Live,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reply {
+    pub answer: Rc<Answer>,
+    /// The client that read it.
+    pub client: Rc<str>,
+}
+
+/// Slow observations, made between reconciles so that they never delay a repair.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Survey {
+    pub stale_clients: Option<StaleClients>,
+    pub members: Vec<MemberStatus>,
 }

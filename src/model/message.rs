@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::support::text::shortened;
+
 /// The API server's limit for an event's note, which must not cut the command.
 const MAX_BYTES: usize = 1024;
 const SHORTEST_PROBLEM: usize = 200;
@@ -29,11 +31,7 @@ impl fmt::Display for Message<'_> {
         let Self { problem, advice, command } = self;
         let next = format!("{NEXT}{advice}: {command}");
         let room = MAX_BYTES.saturating_sub(next.len()).max(SHORTEST_PROBLEM);
-        if problem.len() <= room {
-            return write!(formatter, "{problem}{next}");
-        }
-        let kept = problem.floor_char_boundary(room - '…'.len_utf8());
-        write!(formatter, "{}…{next}", &problem[..kept])
+        write!(formatter, "{}{next}", shortened(problem, room))
     }
 }
 

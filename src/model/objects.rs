@@ -1,11 +1,29 @@
-//! Kubernetes objects, cut down to what a pass decides on.
+//! Kubernetes objects, cut down to what a reconcile decides on.
 
 use std::{collections::BTreeMap, rc::Rc};
 
-use crate::api::{ConnectionSync, Selector};
+use crate::api::{ConnectionSync, Selector, TargetSpec, namespace_of};
 
 /// The key of the cluster file in the operator's ConfigMap.
 pub const OPERATOR_KEY: &str = "cluster-file";
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ApiError {
+    /// The object changed, appeared or vanished since it was read.
+    #[error("it changed since it was read")]
+    Conflict,
+    #[error("hallsync lacks the right to {verb} {resource} in namespace {namespace}")]
+    Forbidden { verb: &'static str, resource: String, namespace: String },
+    /// hallsync itself will not make this write.
+    #[error("{0}")]
+    Refused(String),
+    /// The request may or may not have taken effect.
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// `None` is an object that does not exist.
+pub type Read<T> = Result<Option<Rc<T>>, ApiError>;
 
 /// A resourceVersion that makes a patch conditional. `""` and `"0"` do not, so they cannot be one.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,11 +32,6 @@ pub struct Version(Rc<str>);
 impl Version {
     pub fn new(text: &str) -> Option<Self> {
         (!matches!(text, "" | "0")).then(|| Self(text.into()))
-    }
-
-    #[cfg(test)]
-    pub fn unconditional() -> Self {
-        Self("0".into())
     }
 
     pub fn of(sync: &ConnectionSync) -> Option<Self> {
@@ -62,6 +75,25 @@ impl Place {
         Self { kind, namespace: namespace.into(), name: name.into(), key: key.map(Into::into) }
     }
 
+    pub fn of_target(spec: &TargetSpec, home: &str) -> Option<Self> {
+        let (kind, named) = match (&spec.config_map, &spec.secret) {
+            (Some(named), _) => (Kind::ConfigMap, named),
+            (None, secret) => (Kind::Secret, secret.as_ref()?),
+        };
+        let namespace = named.namespace.as_deref().unwrap_or(home);
+        Some(Self::new(kind, namespace, &named.name, named.key.as_deref()))
+    }
+
+    pub fn listed_by(sync: &ConnectionSync) -> impl Iterator<Item = Self> {
+        sync.spec.targets.iter().filter_map(|spec| Self::of_target(spec, namespace_of(sync)))
+    }
+
+    /// Whether writing one changes the other.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let keys = self.key.as_ref().zip(other.key.as_ref());
+        self.is_in_object_of(other) && keys.is_none_or(|(ours, theirs)| ours == theirs)
+    }
+
     pub fn is_in_object_of(&self, other: &Self) -> bool {
         (self.kind, &self.namespace, &self.name) == (other.kind, &other.namespace, &other.name)
     }
@@ -86,6 +118,9 @@ pub struct Entry {
     /// The field manager that wrote the copy last.
     pub writer: Option<String>,
     pub allow_from: Option<String>,
+    /// The object's annotations `hallsync.dev/replaced` and `hallsync.dev/kept-for`.
+    pub replaced: Option<Rc<str>>,
+    pub claims: Option<Rc<str>>,
     pub immutable: bool,
     pub owned_by_operator: bool,
 }
@@ -98,6 +133,8 @@ impl Entry {
             keys: Vec::new(),
             writer: None,
             allow_from: None,
+            replaced: None,
+            claims: None,
             immutable: false,
             owned_by_operator: false,
         }
@@ -180,10 +217,18 @@ impl Pod {
     }
 }
 
-/// Another ConnectionSync with the same `spec.database`.
+/// Another ConnectionSync.
 #[derive(Clone, Debug)]
 pub struct Peer {
     pub sync: Rc<ConnectionSync>,
     /// The other Kubernetes cluster that it is in, if any.
     pub remote: Option<Rc<str>>,
+    /// Whoever started the controller named its namespace as another hall's.
+    pub is_named: bool,
+}
+
+impl Peer {
+    pub fn is_neighbour_of(&self, sync: &ConnectionSync) -> bool {
+        self.remote.is_none() && namespace_of(&self.sync) == namespace_of(sync)
+    }
 }

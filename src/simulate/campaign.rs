@@ -2,7 +2,7 @@
 
 use std::{ops::RangeInclusive, sync::mpsc, thread};
 
-use super::{oracle::Violation, record::Tally, run::run, scenario::Scenario};
+use super::{promise::Violation, record::Tally, run::run, scenario::Scenario};
 
 const MAX_KEPT: usize = 10;
 

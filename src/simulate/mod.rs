@@ -4,8 +4,10 @@
 //! time, and the [`oracle`] checks the promises.
 
 mod campaign;
+mod context;
 mod executor;
 mod oracle;
+mod promise;
 mod record;
 mod run;
 mod scenario;
@@ -27,7 +29,7 @@ use crate::support::{
     text::{counted, printable, shell_word},
 };
 use campaign::Campaign;
-use oracle::Violation;
+use promise::Violation;
 use record::{Timeline, clock_face};
 use scenario::Scenario;
 

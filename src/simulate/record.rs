@@ -18,7 +18,7 @@ const MAX_LINES: usize = 20_000;
 pub struct Tally {
     pub simulated: Duration,
     pub generations: usize,
-    pub passes: usize,
+    pub reconciles: usize,
     pub writes: usize,
     pub crashes: usize,
     pub pauses: usize,
@@ -28,7 +28,7 @@ impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.simulated += other.simulated;
         self.generations += other.generations;
-        self.passes += other.passes;
+        self.reconciles += other.reconciles;
         self.writes += other.writes;
         self.crashes += other.crashes;
         self.pauses += other.pauses;
@@ -39,7 +39,7 @@ impl Display for Tally {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let counts = [
             counted(self.generations, "generation change", "generation changes"),
-            counted(self.passes, "pass", "passes"),
+            counted(self.reconciles, "reconcile", "reconciles"),
             counted(self.writes, "write of a copy", "writes of a copy"),
             counted(self.crashes, "crash", "crashes"),
             counted(self.pauses, "pause", "pauses"),

@@ -9,11 +9,13 @@ use std::{
 use fastrand::Rng;
 
 use super::{
+    context,
     executor::Executor,
-    oracle::{self, Promise, Violation},
+    oracle,
+    promise::{Promise, Violation},
     record::{Tally, Timeline},
     scenario::{self, Scenario, Step},
-    world::Simulation,
+    world::state::{Program, Simulation},
 };
 use crate::support::clock::{Clock, Tick};
 
@@ -26,10 +28,20 @@ pub struct Run {
 
 /// Without a scenario, the seed makes one. Keeping a timeline changes nothing of what happens.
 pub fn run(scenario: Option<&Scenario>, seed: u64, timeline: Option<Timeline>) -> Run {
+    run_with(context::hallsync(), scenario, seed, timeline)
+}
+
+pub fn run_with(
+    program: Program,
+    scenario: Option<&Scenario>,
+    seed: u64,
+    timeline: Option<Timeline>,
+) -> Run {
     let mut rng = Rng::with_seed(seed);
     let scenario = scenario.cloned().unwrap_or_else(|| scenario::random(&mut rng));
     let mut executor = Executor::new();
-    let simulation = match Simulation::new(&scenario, rng, executor.time.clone(), timeline) {
+    let simulation = match Simulation::new(&scenario, program, rng, executor.time.clone(), timeline)
+    {
         Ok(simulation) => simulation,
         Err(detail) => {
             let violation = Violation { promise: Promise::Runs, at: Tick::ZERO, detail };

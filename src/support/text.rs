@@ -24,6 +24,15 @@ fn escape_invisible(character: char) -> Vec<char> {
     }
 }
 
+/// `text`, or as much of it as fits in `max_bytes` with an ellipsis.
+pub fn shortened(text: &str, max_bytes: usize) -> Cow<'_, str> {
+    if text.len() <= max_bytes {
+        return text.into();
+    }
+    let kept = text.floor_char_boundary(max_bytes.saturating_sub('…'.len_utf8()));
+    format!("{}…", &text[..kept]).into()
+}
+
 /// Quotes `word` so that a POSIX shell reads it as exactly one argument.
 pub fn shell_word(word: &str) -> Cow<'_, str> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,@".contains(c);

@@ -15,6 +15,11 @@ impl Spelling {
     pub fn new(format: Format, text: &str) -> Result<Self, ParseError> {
         Ok(Self { value: format.parse(text)?.value, text: text.into() })
     }
+
+    /// Whether `text` says the same, however it is spelled.
+    pub fn is_meant_by(&self, format: Format, text: &str) -> bool {
+        *self.text == *text || format.parse(text).is_ok_and(|parsed| parsed.value == self.value)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

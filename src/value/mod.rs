@@ -7,6 +7,7 @@ mod endpoint;
 mod error;
 mod format;
 mod member_list;
+mod ownership;
 mod parsed;
 mod roster;
 #[cfg(test)]
@@ -16,5 +17,6 @@ pub use answer::{Answer, Spelling};
 pub use endpoint::Endpoint;
 pub use error::{ParseError, Remark};
 pub use format::{Format, MAX_BYTES};
+pub use ownership::Footprint;
 pub use parsed::{Parsed, Value};
 pub use roster::{Member, Publishing, Roster};

@@ -1,4 +1,4 @@
-//! The controller's pass, over a world that is already read and cannot be written.
+//! The controller's reconcile, over objects that are already read and cannot be written.
 
 use std::{rc::Rc, time::Duration};
 
@@ -6,23 +6,26 @@ use super::subject::Subject;
 use crate::{
     api::{ConnectionSync, ConnectionSyncStatus, Selector, name_of, namespace_of},
     model::{
-        ApiError, Cluster, Entry, Freshness, Peer, Place, Pod, Read, Survey, Version, World, Write,
+        Action, ApiError, Cluster, Context, Entry, Freshness, Kubernetes, Peer, Place, Pod, Read,
+        Reconciled, Survey, Write,
     },
-    pass::{self, Effort, Memory},
+    reconcile::{Memory, reconcile, schedule::Attempt},
     source::{Connection, Credentials, Sources, foundationdb::ClientFlags},
     support::clock::{Clock, Now, SystemClock},
     value::Answer,
 };
 
-/// A pass starts over when the database changes under it.
+/// A reconcile starts over when the database changes under it.
 const ATTEMPTS: usize = 3;
 
-/// A subject, and what the pass made of it.
+/// A subject, and what a reconcile made of it.
 pub struct Audited {
     pub subject: Subject,
     pub status: ConnectionSyncStatus,
     /// The way in that worked, and the answer.
     pub reached: Option<(Rc<str>, Rc<Answer>)>,
+    /// What a controller in Repair mode would write, in order.
+    pub suggested: Vec<Write>,
 }
 
 impl Audited {
@@ -59,18 +62,29 @@ impl Auditor {
             let name = format!("{}/{}", namespace_of(&sync), name_of(&sync));
             sync.metadata.name = Some(name);
             sync.metadata.namespace.clone_from(&subject.sync.metadata.namespace);
-            Peer { sync: Rc::new(sync), remote: None }
+            Peer { sync: Rc::new(sync), remote: None, is_named: false }
         });
-        let world = ReadOnly { auditor: self, subject: &subject, peers: peers.collect() };
-        let (mut status, mut reached) = (None, None);
+        let context = ReadOnly { auditor: self, subject: &subject, peers: peers.collect() };
         for _ in 0..ATTEMPTS {
-            let outcome = Box::pin(pass::run(&world, &mut Memory::default(), Effort::Timed)).await;
-            if outcome.status.is_some() {
-                (status, reached) = (outcome.status, outcome.following);
-                break;
+            let result =
+                Box::pin(reconcile(&context, &mut Memory::default(), Attempt::default())).await;
+            if let Ok(Some(Reconciled { plan, report, .. })) = result
+                && let Some(status) = report.status
+            {
+                let suggested = if let Action::Suggest(chains) = plan.action {
+                    chains.concat()
+                } else {
+                    Vec::new()
+                };
+                return Audited { subject, status, reached: report.following, suggested };
             }
         }
-        Audited { subject, status: status.unwrap_or_default(), reached }
+        Audited {
+            subject,
+            status: ConnectionSyncStatus::default(),
+            reached: None,
+            suggested: Vec::new(),
+        }
     }
 }
 
@@ -90,9 +104,7 @@ impl Clock for ReadOnly<'_> {
     }
 }
 
-impl World for ReadOnly<'_> {
-    type Database = Connection;
-
+impl Kubernetes for ReadOnly<'_> {
     async fn sync(&self, _: Freshness) -> Read<ConnectionSync> {
         Ok(Some(Rc::new(self.subject.sync.clone())))
     }
@@ -109,9 +121,29 @@ impl World for ReadOnly<'_> {
         self.subject.pods.clone().map(Some)
     }
 
-    fn peers(&self, _: &str) -> Vec<Peer> {
+    fn peers(&self, _: &ConnectionSync) -> Vec<Peer> {
         self.peers.clone()
     }
+
+    fn sees(&self, _: &str) -> bool {
+        true
+    }
+
+    async fn write(&self, _: &Write) -> Result<Rc<Entry>, ApiError> {
+        Err(ApiError::Refused("check writes nothing".to_owned()))
+    }
+
+    async fn write_status(
+        &self,
+        _: &ConnectionSync,
+        _: &ConnectionSyncStatus,
+    ) -> Result<(), ApiError> {
+        Ok(())
+    }
+}
+
+impl Context for ReadOnly<'_> {
+    type Database = Connection;
 
     fn survey(&self) -> Option<Survey> {
         None
@@ -126,17 +158,5 @@ impl World for ReadOnly<'_> {
         self.auditor
             .connection(self.subject)
             .ok_or_else(|| "with --from-file, it is not asked".to_owned())
-    }
-
-    async fn write(&self, _: Write<'_>) -> Result<Version, ApiError> {
-        Err(ApiError::Refused("check writes nothing".to_owned()))
-    }
-
-    async fn write_status(
-        &self,
-        over: &ConnectionSync,
-        status: &ConnectionSyncStatus,
-    ) -> Result<Rc<ConnectionSync>, ApiError> {
-        Ok(Rc::new(ConnectionSync { status: Some(status.clone()), ..over.clone() }))
     }
 }

@@ -1,19 +1,19 @@
 //! What the audit of a database amounts to, with the commands that would mend it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, rc::Rc};
 
 use chrono::Utc;
 use serde_json::Value as Json;
 
 use super::{audit::Audited, grouping};
 use crate::{
-    api::{ConnectionSync, Reason, TargetState, Truth},
+    api::{ConnectionSync, Reason, Truth, annotation},
     cli::{
         overview::{Database, Hall},
         sites::{Sites, as_yours},
     },
     kubernetes::mending_patch,
-    model::{Kind, Place, Write},
+    model::{Entry, Kind, Place, Write},
     support::text::{shell_word, some_of},
     value::{Format, Value},
 };
@@ -35,7 +35,7 @@ pub fn database(name: String, group: &[Audited], sites: &Sites) -> Database {
     database
 }
 
-/// The pass's advice is for a controller's ConnectionSync, which does not exist here.
+/// The reconcile's advice is for a controller's ConnectionSync, which does not exist here.
 fn hall(audited: &Audited, may_mend: bool, sites: &Sites) -> Hall {
     let Audited { subject, status, .. } = audited;
     let context = subject.context.as_deref();
@@ -44,8 +44,7 @@ fn hall(audited: &Audited, may_mend: bool, sites: &Sites) -> Hall {
     let mut hall = Hall { mode: None, verified_at: None, valid_until: None, ..found };
     let is = |reason: Reason| hall.reason == reason.to_string();
 
-    let is_left_alone = !may_mend || is(Reason::Held) || is(Reason::IdentityMismatch);
-    let commands = if is_left_alone { Vec::new() } else { commands(audited) };
+    let commands = if may_mend { commands(&audited.suggested) } else { Vec::new() };
     if !commands.is_empty() {
         hall.advice = Some("mend it (each command fails if its object has changed since)".into());
         hall.commands = commands;
@@ -74,39 +73,24 @@ fn hall(audited: &Audited, may_mend: bool, sites: &Sites) -> Hall {
 }
 
 /// One conditional patch for each object with a stale copy, the operator's status first.
-fn commands(audited: &Audited) -> Vec<String> {
-    let Audited { subject, status, .. } = audited;
-    let Some(answer) = audited.answer() else { return Vec::new() };
-    let state = |place: &Place| {
-        let label = place.label(subject.namespace());
-        status.targets.iter().find(|row| row.name == label).map(|row| row.state)
-    };
-    let is_stale = |place: &Place| state(place) == Some(TargetState::Stale);
-    let owes_wake =
-        subject.entries.keys().any(|place| place.kind == Kind::Cluster && is_stale(place));
-
+fn commands(writes: &[Write]) -> Vec<String> {
     let mut patches = BTreeMap::<Place, Json>::new();
-    for (place, read) in &subject.entries {
-        let Ok(Some(entry)) = read else { continue };
-        let wakes = owes_wake && state(place) == Some(TargetState::InSync) && !entry.immutable;
-        let Ok(wanted) = answer.spelled_as(subject.format_of(place)) else { continue };
-        if !(is_stale(place) || wakes) {
-            continue;
-        }
-        let wake_operator = subject.cluster.is_some() && place.kind == Kind::ConfigMap;
-        let mut patch =
-            mending_patch(&Write { place, over: Some(entry), text: &wanted.text, wake_operator });
-        patch["metadata"]["resourceVersion"] = entry.version.as_str().into();
+    for write in writes {
+        let Some(over) = &write.over else { continue };
         // A second patch of one object would fail on the version that the first has moved.
-        let object = Place { key: None, ..place.clone() };
-        if let Some(Json::Object(earlier)) =
-            patches.get_mut(&object).map(|patch| patch["data"].take())
-        {
-            for (key, value) in earlier {
-                patch["data"][key] = value;
-            }
+        let patch = patches.entry(Place { key: None, ..write.place.clone() }).or_default();
+        let replaced =
+            patch["metadata"]["annotations"][annotation::REPLACED].as_str().map(Into::into);
+        let over =
+            Rc::new(Entry { replaced: replaced.or(over.replaced.clone()), ..(**over).clone() });
+        let earlier = std::mem::replace(
+            patch,
+            mending_patch(&Write { over: Some(over.clone()), ..write.clone() }),
+        );
+        for (key, value) in earlier["data"].as_object().into_iter().flatten() {
+            patch["data"][key] = value.clone();
         }
-        patches.insert(object, patch);
+        patch["metadata"]["resourceVersion"] = over.version.as_str().into();
     }
     patches.iter().map(|(object, patch)| command(object, patch)).collect()
 }

@@ -10,7 +10,7 @@ use super::{sites::Remarks, terminal::Page};
 use crate::{
     api::{
         ConnectionSync, FailedWay, MemberStatus, Mode, PodsStatus, StaleClients, TargetState,
-        TargetStatus, Truth, name_of, namespace_of,
+        TargetStatus, Truth, name_of, namespace_of, verdict_of,
     },
     model::Message,
     support::{
@@ -90,7 +90,7 @@ pub struct Hall {
 impl Hall {
     pub fn new(sync: &ConnectionSync, context: Option<&str>, now: Timestamp) -> Self {
         let status = sync.status.clone().unwrap_or_default();
-        let (ready, reason) = status.verdict_at(now);
+        let (ready, reason) = verdict_of(sync, now);
         let message = status.ready().and_then(|ready| Message::parse(&ready.message));
         let is_answered = ready != Truth::Unknown && status.failed_ways.is_empty();
         let answer = || {

@@ -121,7 +121,11 @@ fn database(
     now: Timestamp,
 ) -> Database {
     let halls = syncs.iter().map(|(context, sync)| {
-        let mut hall = explain_silence(Hall::new(sync, *context, now));
+        let hall = Hall::new(sync, *context, now);
+        let mut hall = match &sync.spec.unreadable {
+            Some(why) => explain_unreadable(hall, why),
+            None => explain_silence(hall),
+        };
         hall.commands = hall.commands.iter().map(|command| sites.aim(*context, command)).collect();
         hall
     });
@@ -146,6 +150,19 @@ fn merge(mut ours: StaleClients, theirs: StaleClients) -> StaleClients {
         }
     }
     StaleClients { count: ours.count.max(theirs.count), ..ours }
+}
+
+fn explain_unreadable(hall: Hall, why: &str) -> Hall {
+    Hall {
+        mode: None,
+        problem: Some(format!(
+            "The ConnectionSync {}/{} is unreadable: {why}",
+            hall.namespace, hall.name
+        )),
+        advice: Some("use the version of hallsync that it was written for, or edit it".to_owned()),
+        commands: vec![format!("kubectl -n {} edit connectionsync {}", hall.namespace, hall.name)],
+        ..hall
+    }
 }
 
 /// A controller that is not running cannot say so itself, nor withdraw what it last said.

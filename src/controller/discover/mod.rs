@@ -10,9 +10,8 @@ use std::{
 use futures::StreamExt;
 use kube::runtime::watcher::Config;
 
-use super::{Controller, directory::Feed};
+use super::{feed::Feed, state::Controller};
 use crate::{
-    api::namespace_of,
     kubernetes::{
         Change, Collection, watch,
         wire::{ClusterObject, MetadataOnly, version_of},
@@ -63,7 +62,7 @@ pub async fn discover(controller: &Controller, feed: &Feed) {
                 Change::Deleted(object) => drop(found.remove(&entry(object).0)),
             },
             _ = timer.tick() => {
-                if is_whole && feed.has_listed.get() && controller.is_leader.get() {
+                if is_whole && feed.can_list.get() && controller.is_leader.get() {
                     troubles = reconcile(controller, feed, &found, troubles).await;
                     // The watches catch up with those writes before the next plan is made.
                     timer.reset();
@@ -79,10 +78,11 @@ async fn reconcile(
     found: &Found,
     mut earlier: Troubles,
 ) -> Troubles {
-    let mut syncs = controller.directory.local();
-    syncs.retain(|sync| feed.namespace.as_deref().is_none_or(|own| own == namespace_of(sync)));
+    let directory = &controller.directory;
+    let keys = directory.keys().into_iter().filter(|key| feed.covers(key));
+    let syncs: Vec<_> = keys.filter_map(|key| directory.get(&key)).collect();
     let mut troubles = Troubles::new();
-    for ((namespace, name), step) in plan(found, &syncs, |hall| controller.serves(hall)) {
+    for ((namespace, name), step) in plan(found, &syncs, |hall| controller.options.serves(hall)) {
         let key = (namespace.to_owned(), name.to_owned());
         let trouble = match earlier.remove(&key) {
             Some(trouble) if trouble.since.elapsed() < PATIENCE => trouble,

@@ -10,9 +10,9 @@ use serde_json::{Value as Json, json};
 
 use crate::{
     api::{
-        ConnectionSync, ConnectionSyncSpec, DATABASE_LABEL, Mode, SourceSpec, name_of, namespace_of,
+        ConnectionSync, ConnectionSyncSpec, DATABASE_LABEL, Mode, SourceSpec, annotation_of,
+        name_of, namespace_of,
     },
-    kubernetes::wire::annotation_of,
     model::Cluster,
     value::Format,
 };
@@ -48,8 +48,10 @@ impl Discovered {
     /// A person's copy of a discovered object has another name than its cluster, and is their own.
     fn recorded_in(sync: &ConnectionSync) -> Option<Self> {
         let record: Self = serde_json::from_str(annotation_of(&sync.metadata, DISCOVERED)?).ok()?;
-        (record.version == RECORD_VERSION && sync.spec.source.cluster() == Some(name_of(sync)))
-            .then_some(record)
+        (record.version == RECORD_VERSION
+            && sync.spec.unreadable.is_none()
+            && sync.spec.source.cluster() == Some(name_of(sync)))
+        .then_some(record)
     }
 
     fn spec(&self, cluster: &str) -> ConnectionSyncSpec {

@@ -124,8 +124,10 @@ pub const GAUGES: &[Gauge] = &[
     ("last_verified_timestamp_seconds", "When the database last answered.", |view| {
         seconds(view.status.verified_at)
     }),
-    ("valid_until_timestamp_seconds", "When the verdict expires.", |view| {
-        seconds(view.status.valid_until)
+    ("valid_until_timestamp_seconds", "When the last verified verdict expires.", |view| {
+        // Alerts read this as "verified until", and an Unknown verdict is renewed without an answer.
+        let is_unknown = view.ready == Truth::Unknown && view.reason != "Expired";
+        seconds(if is_unknown { view.status.verified_at } else { view.status.valid_until })
     }),
     ("peer_info", "The verdict of each other hall, as this one sees it.", |view| {
         let info = |peer: &HallStatus| {

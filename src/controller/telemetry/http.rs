@@ -14,11 +14,11 @@ use axum::{Router, routing::get};
 use http::{StatusCode, Uri, header::CONTENT_TYPE};
 use tokio::net::TcpListener;
 
-use super::Metrics;
+use super::metrics::Metrics;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// Neither depends on a database or the API server being up: a restart would not bring them back.
+/// Liveness depends on no database and no API server: a restart would not bring them back.
 #[derive(Clone, Default)]
 pub struct Health {
     has_caches: Arc<AtomicBool>,

@@ -35,7 +35,7 @@ struct State {
 #[derive(Debug)]
 struct Hall {
     labels: Labels,
-    /// Empty, which reads as Pending, before the first pass and on a standby.
+    /// Empty, which reads as Pending, before the first reconcile and on a standby.
     status: ConnectionSyncStatus,
     repairs: BTreeMap<String, u64>,
     generation_changes: u64,
@@ -112,15 +112,15 @@ impl HallMetrics {
         });
     }
 
-    pub fn record(
+    pub fn record<'a>(
         &self,
         status: Option<ConnectionSyncStatus>,
-        repaired: &[String],
+        repaired: impl Iterator<Item = &'a str>,
         converged_in: Option<Duration>,
     ) {
         self.change(|hall| {
             for target in repaired {
-                *hall.repairs.entry(target.clone()).or_default() += 1;
+                *hall.repairs.entry(target.to_owned()).or_default() += 1;
             }
             if let Some(took) = converged_in {
                 hall.convergence_seconds.observe(took.as_secs_f64());
@@ -183,7 +183,7 @@ impl Collector for Metrics {
             ("leader", "1 on the replica that does the work.", state.is_leader),
             (
                 "serving",
-                "1 on the leader, once it has listed its ConnectionSyncs.",
+                "1 on the leader, while it can list its ConnectionSyncs.",
                 state.is_leader && state.has_caches,
             ),
         ] {
@@ -205,7 +205,7 @@ impl Collector for Metrics {
                 .iter()
                 .map(|(target, &count)| (labels([("target", target)]), ConstCounter::new(count)))
         })?;
-        families.add(("probes", "Reads of the database by passes.", Counter), |hall, _| {
+        families.add(("probes", "Reads of the database by reconciles.", Counter), |hall, _| {
             [("answered", hall.answered), ("unanswered", hall.unanswered)]
                 .map(|(outcome, count)| (labels([("outcome", outcome)]), ConstCounter::new(count)))
         })?;

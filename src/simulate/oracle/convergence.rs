@@ -2,17 +2,17 @@
 
 use std::{rc::Rc, time::Duration};
 
-use super::{Promise, expected_identity};
 use crate::{
     api::{ConnectionSync, ConnectionSyncStatus, Mode, TargetState, Truth},
     model::PodReport,
     monitor::describe,
-    planted::{Mark, mark},
     simulate::{
+        promise::Promise,
         scenario::{PodKind, TriggerSet},
         world::{
-            Hall, Pod, Simulation,
             database::{Generation, UNRELATED},
+            ledger::expected_identity,
+            state::{Hall, Pod, Simulation},
         },
     },
     support::clock::Clock,
@@ -112,7 +112,6 @@ impl Hall {
         )?;
         self.check_monitors()?;
         if self.is_held() {
-            mark(Mark::EndedHeld);
             return ensure(reason == "Held", "the hall is held, and does not say so");
         }
         let is_excused = ready == Truth::Unknown || reason == "IdentityMismatch";
@@ -143,7 +142,6 @@ impl Hall {
             return ensure(is_excused && !is_plain, "nothing is pinned");
         };
         if !reached.contains(&database) && is_excused {
-            mark(Mark::EndedWithNoWayIn);
             return Ok(());
         }
         let current = databases.current(database);
@@ -155,7 +153,6 @@ impl Hall {
         if reason == "IdentityMismatch"
             && own.iter().any(|text| databases.find(text).is_some_and(|it| it.database != database))
         {
-            mark(Mark::EndedOnASecondDatabase);
             return Ok(());
         }
         ensure(
@@ -175,7 +172,6 @@ impl Hall {
         }
         let are_in_sync = self.check_copies(&sync, status, current)?;
         let are_pods_in_sync = self.check_pods(status, current)?;
-        mark(Mark::EndedConverged);
         match reason {
             "InSync" => ensure(are_in_sync, "it says InSync, and is not"),
             "PodsLagging" => ensure(

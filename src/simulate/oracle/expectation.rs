@@ -2,12 +2,15 @@
 
 use std::{rc::Rc, time::Duration};
 
-use super::Promise;
 use crate::{
     api::ConnectionSyncStatus,
     simulate::{
+        promise::Promise,
         scenario::{ALL, Content, Expectation},
-        world::{Hall, Simulation, Site},
+        world::{
+            site::Site,
+            state::{Hall, Simulation},
+        },
     },
     support::{clock::Clock, text::printable},
 };

@@ -2,10 +2,18 @@
 
 use std::time::Duration;
 
-use super::{Promise, Verdict, Witness, expected_identity, require};
 use crate::{
     api::{ConnectionSync, ConnectionSyncStatus, TargetState, Truth},
-    simulate::world::{Hall, database::UNRELATED},
+    model::Event,
+    simulate::{
+        promise::{Promise, Verdict, require},
+        world::{
+            database::{PASSWORD, UNRELATED},
+            evidence::Witness,
+            ledger::expected_identity,
+            state::Hall,
+        },
+    },
 };
 
 impl Hall {
@@ -14,12 +22,22 @@ impl Hall {
         let nothing = ConnectionSyncStatus::default();
         let [old, new] = [before, after].map(|sync| sync.status.as_ref().unwrap_or(&nothing));
         let verdict = lint(old, new, after.metadata.generation)
+            .and_then(|()| check_discretion(new))
             .and_then(|()| self.check_answer(old, new, expected_identity(before), witness))
             .and_then(|()| self.check_verdict(old, new, witness));
         if let Err((promise, why)) = verdict {
             let reason = new.ready().map_or("nothing", |ready| &ready.reason);
             let string = self.simulation.name(new.connection_string.as_deref());
             self.fail(promise, &format!("hallsync reports {reason} and {string}, but {why}"));
+        }
+    }
+
+    pub fn check_events(&self, events: &[Event]) {
+        if events.iter().any(|event| event.note.contains(PASSWORD)) {
+            self.fail(
+                Promise::NothingLostOrLeaked,
+                "an event quotes a value that is not hallsync's",
+            );
         }
     }
 
@@ -101,6 +119,22 @@ impl Hall {
     }
 }
 
+fn check_discretion(status: &ConnectionSyncStatus) -> Verdict {
+    let promise = Promise::NothingLostOrLeaked;
+    let rows = status.targets.iter().flat_map(|row| row.message.iter().chain(&row.extra));
+    let messages = status.conditions.iter().map(|condition| &condition.message);
+    let mut texts = rows.chain(messages).chain(&status.warnings);
+    require(
+        !texts.any(|text| text.contains(PASSWORD)),
+        promise,
+        "it quotes a value that is not its own",
+    )?;
+    let is_hearsay = status.ready().is_some_and(|ready| {
+        ready.reason == "IdentityMismatch" && ready.message.contains("hall stranger")
+    });
+    require(!is_hearsay, promise, "that is a stranger's word")
+}
+
 /// The kstatus conventions, on which `kubectl wait`, Flux and Argo CD rely.
 fn lint(
     old: &ConnectionSyncStatus,
@@ -110,6 +144,7 @@ fn lint(
     let check = |holds, why| require(holds, Promise::WellFormedStatus, why);
     let count = |kind: &str| new.conditions.iter().filter(|it| it.kind == kind).count();
     check(count("Ready") == 1, "there must be one Ready condition")?;
+    check(new.valid_until.is_some(), "the verdict never expires")?;
     let is_ready = new.ready().is_some_and(|ready| ready.status == Truth::True);
     check(
         count("Stalled") + count("Reconciling") == usize::from(!is_ready),

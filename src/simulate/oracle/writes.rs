@@ -1,13 +1,22 @@
 //! Safety: the checks on each write of a copy, at the moment that it lands.
 
-use super::{Promise, Verdict, Witness, require};
+use serde_json::Value as Json;
+
 use crate::{
     api::TargetState,
     model::{Kind, Write},
     simulate::{
+        promise::{Promise, Verdict, require},
         scenario::Obstacle,
-        world::{Hall, Role, Site, api_server::Object, database::Generation},
+        world::{
+            api_server::Object,
+            database::Generation,
+            evidence::Witness,
+            site::{Role, Site},
+            state::Hall,
+        },
     },
+    value::Format,
 };
 
 impl Hall {
@@ -15,13 +24,14 @@ impl Hall {
         &self,
         site: &Site,
         before: Option<&Object>,
-        write: &Write<'_>,
+        write: &Write,
         witness: &Witness,
     ) {
         self.ledger.borrow_mut().writes += 1;
         let old = before.and_then(|object| object.text(&site.place));
         let verdict = self
-            .check_value(old.as_deref(), site, write.text, witness)
+            .check_value(old.as_deref(), site, &write.text, witness)
+            .and_then(|()| self.check_loss(site, before, old.as_deref(), write))
             .and_then(|()| self.check_place(site, before, write))
             .and_then(|()| self.check_holds(witness));
         if let Err((promise, why)) = verdict {
@@ -29,7 +39,7 @@ impl Hall {
                 promise,
                 &format!(
                     "hallsync {}, but {why}",
-                    self.describe_write(site, old.as_deref(), write.text)
+                    self.describe_write(site, old.as_deref(), &write.text)
                 ),
             );
         }
@@ -46,17 +56,17 @@ impl Hall {
         require(
             witness.has_asked && !witness.heard.is_empty(),
             Promise::NoAnswerNoVerdict,
-            "no database answered in this pass",
+            "no database answered in this reconcile",
         )?;
         let is_exactly = |it: &&Generation| {
             it.answer.spelled_as(site.format).is_ok_and(|spelling| *spelling.text == *text)
         };
         let new = witness.heard.iter().map(|&index| &databases.generations[index]).find(is_exactly);
-        let new =
-            new.ok_or((Promise::OnlyWhatWasReported, "no database reported that in this pass"))?;
+        let new = new
+            .ok_or((Promise::OnlyWhatWasReported, "no database reported that in this reconcile"))?;
         let is_expected = ledger.identities.iter().any(|(identity, until)| {
             *identity == new.answer.identity
-                && until.is_none_or(|until| until >= witness.pass_began)
+                && until.is_none_or(|until| until >= witness.reconcile_began)
         });
         require(is_expected, Promise::OnlyWhatWasReported, "that is not the hall's database")?;
 
@@ -76,7 +86,7 @@ impl Hall {
                 "the database reported that earlier",
             )?;
             let is_unsettled = old.order == new.order
-                && new.moved_since.is_some_and(|since| since < witness.pass_began);
+                && new.moved_since.is_some_and(|since| since < witness.reconcile_began);
             return require(
                 !is_unsettled,
                 Promise::RecoveryStands,
@@ -92,7 +102,36 @@ impl Hall {
         )
     }
 
-    fn check_place(&self, site: &Site, before: Option<&Object>, write: &Write<'_>) -> Verdict {
+    fn check_loss(
+        &self,
+        site: &Site,
+        before: Option<&Object>,
+        old: Option<&str>,
+        write: &Write,
+    ) -> Verdict {
+        let promise = Promise::NothingLostOrLeaked;
+        let is_foreign = self.off_limits(site, before) == Some(TargetState::Foreign);
+        require(!is_foreign, promise, "that was no copy of this database's string")?;
+        let kept =
+            self.simulation.api.borrow().object(&site.place).and_then(|it| it.replaced.clone());
+        if site.place.kind != Kind::ConfigMap {
+            return require(kept.is_none(), promise, "it copies the old value into an annotation");
+        }
+        let Some(old) = old.filter(|old| !old.is_empty() && *old != &*write.text) else {
+            return Ok(());
+        };
+        let kept: Json = kept.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+        let is_kept = match &site.place.key {
+            Some(key) => kept[key] == old,
+            None => before
+                .iter()
+                .flat_map(|it| &it.fields)
+                .all(|(key, (value, _))| kept[&**key] == **value),
+        };
+        require(is_kept, promise, "it does not keep what it replaced")
+    }
+
+    fn check_place(&self, site: &Site, before: Option<&Object>, write: &Write) -> Verdict {
         require(
             self.off_limits(site, before).is_none(),
             Promise::OnlyTheNamedField,
@@ -112,7 +151,7 @@ impl Hall {
         let was_in_status = || {
             let statuses = &self.ledger.borrow().statuses;
             databases
-                .find(write.text)
+                .find(&write.text)
                 .is_some_and(|new| statuses.iter().any(|text| new.is_spelled(text)))
         };
         require(
@@ -122,19 +161,20 @@ impl Hall {
         )
     }
 
-    /// A pass that was already in flight may finish.
+    /// A reconcile that was already in flight may finish.
     fn check_holds(&self, witness: &Witness) -> Verdict {
         let ledger = self.ledger.borrow();
-        let came_later = |since: Option<_>| since.is_none_or(|since| since >= witness.pass_began);
+        let came_later =
+            |since: Option<_>| since.is_none_or(|since| since >= witness.reconcile_began);
         require(
             came_later(ledger.held_since),
             Promise::RecoveryStands,
-            "the hall was held before this pass began",
+            "the hall was held before this reconcile began",
         )?;
         require(
             came_later(ledger.observed_since),
             Promise::RecoveryStands,
-            "the mode was Observe before this pass began",
+            "the mode was Observe before this reconcile began",
         )
     }
 
@@ -150,6 +190,8 @@ impl Hall {
                 identities.iter().filter_map(|(identity, _)| databases.with_identity(identity));
             own.any(|own| databases.current(own).answer.description() == found.answer.description())
         };
+        let is_one_line = text.as_ref().is_some_and(|text| !text.contains('\n'));
+        let is_adopted = adopt && is_one_line && site.format != Format::MemberMap;
         let is_foreign =
             text.is_some_and(|text| !databases.find(&text).is_some_and(has_belonged_to));
         match site.obstacle {
@@ -158,7 +200,7 @@ impl Hall {
             _ if object.is_none() && site.place.kind == Kind::Secret => {
                 Some(TargetState::NoConsent)
             }
-            _ if is_foreign && !adopt => Some(TargetState::Foreign),
+            _ if is_foreign && !is_adopted => Some(TargetState::Foreign),
             _ => object.is_some_and(|object| object.immutable).then_some(TargetState::Immutable),
         }
     }

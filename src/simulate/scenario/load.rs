@@ -6,8 +6,8 @@ use anyhow::{Context, anyhow, ensure};
 use serde_saphyr::{Spanned, UserMessageFormatter};
 
 use super::{
-    ALL, Content, Dialect, GenerationName, HallSetup, STATUS, Scenario, Step, TargetKind,
-    TargetSetup, words::LONGEST,
+    file::{ALL, Dialect, HallSetup, STATUS, Scenario, Step, TargetKind, TargetSetup},
+    words::{Content, GenerationName, LONGEST},
 };
 use crate::{
     support::text::{kubernetes_name, printable},
@@ -43,6 +43,8 @@ pub const BUILT_IN: &[(&str, &str)] = embedded![
     "hand-edit",
     "gitops",
     "slow-operator",
+    "wrong-targets",
+    "stranger",
 ];
 
 /// `name` is a built-in scenario's, or else a file's path.

@@ -6,8 +6,11 @@ use fastrand::Rng;
 use serde_saphyr::{Location, Spanned};
 
 use super::{
-    ALL, Content, Dialect, GenerationName, HallSetup, Mount, Obstacle, OperatorKind, Period,
-    PodKind, STATUS, Scenario, Shift, Spell, Step, TargetKind, TargetSetup, TriggerSet,
+    file::{
+        ALL, Dialect, HallSetup, Mount, Obstacle, OperatorKind, PodKind, STATUS, Scenario, Spell,
+        Step, TargetKind, TargetSetup, TriggerSet,
+    },
+    words::{Content, GenerationName, Period, Shift},
 };
 use crate::value::Format;
 
@@ -75,6 +78,7 @@ impl Author<'_> {
             holds: None,
             seed: self.rng.bool().then_some(GenerationName(0)),
             mistyped_seed: has_operator && self.one_in(6),
+            credentials: self.rng.bool(),
             operator,
             server_side_apply: self.one_in(3),
             pods: self.pick([PodKind::Split, PodKind::Split, PodKind::Unified, PodKind::Monitored]),
@@ -122,12 +126,14 @@ impl Author<'_> {
     }
 
     fn content(&mut self) -> Content {
-        match (self.rng.u8(..10), self.dialect) {
+        match (self.rng.u8(..12), self.dialect) {
             (0, _) => Content::Missing,
             (1, _) => Content::Empty,
             (2, _) => Content::Garbage,
             (3, Dialect::FoundationDB) => Content::Foreign,
             (4, Dialect::FoundationDB) => Content::Commented(GenerationName(self.generations - 1)),
+            (5, _) => Content::Unrelated,
+            (6, _) => Content::File,
             _ => Content::Generation(self.generation()),
         }
     }
@@ -182,7 +188,7 @@ impl Author<'_> {
         let copies: Vec<&str> = setup.copy_names(self.dialect).collect();
         let copy = copies[self.rng.usize(..copies.len())].to_owned();
         let spell = Spell { hall: hall.clone(), r#for: self.period(40) };
-        let step = match self.rng.u8(..20) {
+        let step = match self.rng.u8(..21) {
             0 => Step::Crash(hall),
             1 => Step::Pause(spell),
             2 => Step::CutFromDatabase(spell),
@@ -208,6 +214,7 @@ impl Author<'_> {
             }
             14 | 15 if has_operator => Step::StallOperator(spell),
             16 | 17 if self.dialect == Dialect::FoundationDB => Step::RetireCoordinators,
+            18 => Step::Stranger(hall),
             _ => Step::SecondLeader(spell),
         };
         self.push(step);

@@ -91,6 +91,10 @@ pub enum Content {
     Garbage,
     /// The string of an unrelated database.
     Foreign,
+    /// Another service's URL, or in a whole ConfigMap its settings.
+    Unrelated,
+    /// A configuration file of several lines.
+    File,
 }
 
 impl Content {
@@ -111,13 +115,17 @@ impl TryFrom<String> for Content {
             "empty" => Ok(Self::Empty),
             "garbage" => Ok(Self::Garbage),
             "foreign" => Ok(Self::Foreign),
+            "unrelated" => Ok(Self::Unrelated),
+            "file" => Ok(Self::File),
             _ => match text.strip_prefix("commented ") {
                 Some(name) => name.to_owned().try_into().map(Self::Commented),
                 None => text.clone().try_into().map(Self::Generation),
             },
         };
         content.map_err(|error| {
-            format!("{error}, nor `commented G0`, missing, empty, garbage or foreign")
+            format!(
+                "{error}, nor `commented G0`, missing, empty, garbage, foreign, unrelated or file"
+            )
         })
     }
 }
@@ -131,6 +139,8 @@ impl fmt::Display for Content {
             Self::Empty => formatter.write_str("an empty value"),
             Self::Garbage => formatter.write_str("garbage"),
             Self::Foreign => formatter.write_str("an unrelated database's string"),
+            Self::Unrelated => formatter.write_str("another service's setting"),
+            Self::File => formatter.write_str("a configuration file"),
         }
     }
 }

@@ -114,18 +114,14 @@ impl<'a> Twins<'a> {
     fn write(&mut self, index: usize) -> &'static str {
         let place = &self.places[index].0.clone();
         let (text, age) = (&self.text(place), self.age(self.places[index].1.len()));
-        let (mut modelled, mut real) = self.places[index].1[age].clone();
-        if place.key.is_some() && self.rng.u8(..8) == 0 {
-            modelled
-                .iter_mut()
-                .chain(&mut real)
-                .for_each(|entry| entry.version = Version::unconditional());
-        }
+        let (modelled, real) = self.places[index].1[age].clone();
         let wake_operator = place.kind == Kind::ConfigMap && self.rng.u8(..4) == 0;
         let before = self.model.version(place);
-        let modelled =
-            self.model.write(&Write { place, over: modelled.as_ref(), text, wake_operator });
-        let write = Write { place, over: real.as_ref(), text, wake_operator };
+        let [modelled, write] = [modelled, real].map(|over| Write {
+            wake_operator,
+            ..Write::new(place.clone(), over.map(Rc::new), text.clone())
+        });
+        let modelled = self.model.write(&modelled);
         let real = match place.kind {
             Kind::Cluster => RUNTIME.block_on(self.client.write_cluster(&write)).map(drop),
             _ => RUNTIME.block_on(self.client.write_entry(&write)).map(drop),
@@ -217,7 +213,7 @@ impl<'a> Twins<'a> {
         let has_writer = |entry: &Entry| entry.text.is_some() && entry.keys.is_empty();
         let plain = |entry: &Option<Entry>| {
             entry.clone().map(|it| Entry {
-                version: Version::unconditional(),
+                version: Version::new("any").unwrap(),
                 writer: it.writer.clone().filter(|_| has_writer(&it)),
                 ..it
             })

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{BUILT_IN, Scenario, built_in, run};
-use crate::simulate::oracle::Promise;
+use crate::simulate::promise::Promise;
 
 const HEAD: &str =
     "version: 1\nhalls:\n  - {name: a}\n  - {name: b, operator: none}\nsteps:\n  - start: all\n";
@@ -84,7 +84,7 @@ fn a_wrong_setup_is_refused_with_its_line_and_cause() {
 fn a_file_saved_on_windows_reads_the_same() {
     let [plain, windows] = [HEAD.to_owned(), format!("\u{feff}{}", HEAD.replace('\n', "\r\n"))]
         .map(|text| run(Some(&Scenario::parse(&text).unwrap()), 0, None));
-    assert!(plain.tally.passes > 0);
+    assert!(plain.tally.reconciles > 0);
     assert_eq!(plain, windows);
 }
 

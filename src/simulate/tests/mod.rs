@@ -1,6 +1,8 @@
+mod caught;
 mod conformance;
+mod coverage;
 mod files;
-mod planted;
+mod mutant;
 mod regressions;
 
 use super::{
@@ -9,7 +11,6 @@ use super::{
     run::run,
     scenario::{self, BUILT_IN, Scenario},
 };
-use crate::planted::{MARKS, REACHED};
 
 #[track_caller]
 fn assert_keeps_every_promise(scenario: Option<&Scenario>, seeds: u64) -> Campaign {
@@ -26,15 +27,12 @@ fn built_in(name: &str) -> Scenario {
 }
 
 #[test]
-fn every_scenario_and_random_schedule_keeps_every_promise_and_between_them_reach_every_mark() {
+fn every_scenario_and_random_schedule_keeps_every_promise() {
     let campaign = assert_keeps_every_promise(None, 600);
     assert!(campaign.tally.crashes > 100 && campaign.tally.pauses > 100, "{campaign:?}");
     for (name, _) in BUILT_IN {
         assert_keeps_every_promise(Some(&built_in(name)), 10);
     }
-    let reached = REACHED.take();
-    let missed: Vec<_> = MARKS.iter().filter(|mark| !reached.contains(mark)).collect();
-    assert!(missed.is_empty(), "never reached: {missed:?}");
 }
 
 #[test]

@@ -1,8 +1,12 @@
-//! Faults that were once in the pass. A seed shows one only while the schedules stay as they are,
+//! Faults that were once in the reconcile. A seed shows one only while the schedules stay as they are,
 //! so each is also reduced to a scenario.
 
-use super::{assert_keeps_every_promise, planted::broken_by, run};
-use crate::{planted::Bug, simulate::scenario::Scenario};
+use super::{
+    assert_keeps_every_promise,
+    mutant::{Bug, broken_by},
+    run,
+};
+use crate::simulate::scenario::Scenario;
 
 #[track_caller]
 fn holds(text: &str) -> Scenario {
@@ -44,7 +48,7 @@ steps:
 }
 
 #[test]
-fn observe_stops_a_pass_that_waits_for_a_recovery() {
+fn observe_stops_a_reconcile_that_waits_for_a_recovery() {
     holds(
         "
 halls: [{name: a, interval: 1h, targets: [{name: app}]}]

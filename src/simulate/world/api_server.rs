@@ -27,6 +27,8 @@ pub struct Object {
     /// Each key's value, and the field manager that last changed it.
     pub fields: BTreeMap<Rc<str>, (Rc<str>, &'static str)>,
     pub allow_from: Option<&'static str>,
+    /// The annotation `hallsync.dev/replaced`.
+    pub replaced: Option<Rc<str>>,
     pub immutable: bool,
     pub owned_by_operator: bool,
     pub skip: bool,
@@ -112,19 +114,18 @@ impl ApiServer {
                 .collect(),
             writer: managers.min_by_key(|manager| *manager == FIELD_MANAGER).map(Into::into),
             allow_from: object.allow_from.map(Into::into),
+            replaced: object.replaced.clone(),
+            claims: None,
             immutable: object.immutable,
             owned_by_operator: object.owned_by_operator,
         })
     }
 
     /// One of hallsync's writes: a merge patch, or a POST.
-    pub fn write(&mut self, write: &Write<'_>) -> Result<(), ApiError> {
-        let stored = self.stored(write.place);
-        let is_current = match (write.over, stored) {
-            // As on the real server, "0" is no condition at all.
-            (Some(over), Some(stored)) => {
-                over.version == stored.version || over.version.as_str() == "0"
-            }
+    pub fn write(&mut self, write: &Write) -> Result<(), ApiError> {
+        let stored = self.stored(&write.place);
+        let is_current = match (&write.over, stored) {
+            (Some(over), Some(stored)) => over.version == stored.version,
             (None, None) => write.place.kind != Kind::Cluster,
             _ => false,
         };
@@ -132,9 +133,10 @@ impl ApiServer {
             return Err(ApiError::Conflict);
         }
         let mut object = stored.map(|stored| stored.object.clone()).unwrap_or_default();
-        object.set(write.place, write.text, FIELD_MANAGER);
+        object.set(&write.place, &write.text, FIELD_MANAGER);
         object.wakes += u32::from(write.wake_operator);
-        self.put(write.place, object).map(drop)
+        object.replaced = write.replaced().map(Into::into).or(object.replaced);
+        self.put(&write.place, object).map(drop)
     }
 
     /// Creates or replaces, and says whether that changed anything. If not, the version stays.

@@ -11,7 +11,8 @@ use crate::{
 };
 
 const COMMENT: &str = "# Typed by a person.\n";
-const GARBAGE: &str = "hunter2";
+/// Every value that is not hallsync's to quote holds this word.
+pub const PASSWORD: &str = "hunter2";
 
 /// The unrelated database, `test`, and its one generation. G0 comes next.
 pub const UNRELATED: usize = 0;
@@ -185,7 +186,15 @@ impl Databases {
             Content::Generation(name) => text(index_of(name)),
             Content::Commented(name) => Some([COMMENT, &text(index_of(name))?].concat().into()),
             Content::Foreign => text(UNRELATED),
-            Content::Garbage => Some(GARBAGE.into()),
+            Content::Garbage => Some(PASSWORD.into()),
+            Content::Unrelated if format == Format::MemberMap => {
+                Some(format!("{PASSWORD}=10.99.0.1").into())
+            }
+            Content::Unrelated => Some(format!("https://{PASSWORD}.example:8443").into()),
+            Content::File if format == Format::MemberMap => {
+                Some(format!("password={PASSWORD},user=shop").into())
+            }
+            Content::File => Some(format!("[database]\npassword = {PASSWORD}\n").into()),
             Content::Empty => Some("".into()),
             Content::Missing => None,
         }
@@ -197,7 +206,8 @@ impl Databases {
         match self.generations.iter().rposition(|generation| generation.is_spelled(text)) {
             Some(UNRELATED) => "an unrelated database's string".to_owned(),
             Some(index) => GenerationName(index - 1).to_string(),
-            None => "garbage".to_owned(),
+            None if text == PASSWORD => "garbage".to_owned(),
+            None => "an unrelated value".to_owned(),
         }
     }
 

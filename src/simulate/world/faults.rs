@@ -2,11 +2,9 @@
 
 use std::{cell::Cell, time::Duration};
 
-use super::{Hall, Simulation};
+use super::state::{Fault, Hall, Rates, Simulation};
 use crate::{
     model::ApiError,
-    planted::{Mark, mark},
-    simulate::scenario::{Boundary, Period},
     support::clock::{Clock, Tick},
 };
 
@@ -14,39 +12,8 @@ use crate::{
 const API_DEADLINE: Duration = Duration::from_secs(10);
 const READ_DEADLINE: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy)]
-pub enum Fault {
-    Crash,
-    Pause,
-    LostRequest,
-    LostReply,
-    LateRequest,
-    LateEvent,
-    LostRead,
-    SlowOperator,
-    TornFile,
-    RestoredAnnotation,
-}
-
-/// For each fault, its chance in a thousand. Each seed has its own, and lacks some faults altogether.
-#[derive(Clone, Copy, Default)]
-pub struct Rates([u16; Fault::RestoredAnnotation as usize + 1]);
-
-/// Until when each trouble lasts.
-#[derive(Default)]
-pub struct Troubles {
-    pub cut_from_database: Cell<Tick>,
-    pub cut_from_api_server: Cell<Tick>,
-    pub events_dropped: Cell<Tick>,
-    pub events_delayed: Cell<Tick>,
-    pub operator_stalled: Cell<Tick>,
-    /// The next controller to come here pauses, or else crashes.
-    pub trap: Cell<Option<(Boundary, Option<Period>)>>,
-    pub clock_skew: Cell<chrono::TimeDelta>,
-}
-
 impl Simulation {
-    pub(super) fn start_random_faults(&self, period: Duration) {
+    pub fn start_random_faults(&self, period: Duration) {
         let highest = [15, 30, 50, 50, 50, 300, 100, 300, 300, 200];
         let mut rng = self.rng.borrow_mut();
         let rates = Rates(highest.map(|rate| if rng.bool() { rng.u16(..=rate) } else { 0 }));
@@ -57,27 +24,27 @@ impl Simulation {
         self.halls.iter().for_each(|hall| hall.troubles.trap.set(None));
     }
 
-    pub(super) fn strikes(&self, fault: Fault) -> bool {
+    pub fn strikes(&self, fault: Fault) -> bool {
         let (Rates(rates), until) = self.rates.get();
         self.now() < until && self.rng.borrow_mut().u16(..1000) < rates[fault as usize]
     }
 
     /// When a fault that begins now will have passed.
-    pub(super) fn lasting(&self, period: Duration) -> Tick {
+    pub fn lasting(&self, period: Duration) -> Tick {
         let until = self.now() + period;
         self.calm_at.update(|calm_at| calm_at.max(until));
         until
     }
 
     /// Mostly less than a recovery, and sometimes more than any deadline.
-    pub(super) fn a_while(&self) -> Duration {
+    pub fn a_while(&self) -> Duration {
         let longest = if self.rng.borrow_mut().bool() { 2_000 } else { 30_000 };
         self.millis(1..=longest)
     }
 }
 
 impl Hall {
-    pub(super) fn suffers(&self, trouble: &Cell<Tick>) -> bool {
+    pub fn suffers(&self, trouble: &Cell<Tick>) -> bool {
         self.simulation.now() < trouble.get()
     }
 
@@ -92,10 +59,7 @@ impl Hall {
             || self.simulation.strikes(Fault::LostRequest)
     }
 
-    pub(super) async fn get<T>(
-        &self,
-        read: impl FnOnce() -> Result<T, ApiError>,
-    ) -> Result<T, ApiError> {
+    pub async fn get<T>(&self, read: impl FnOnce() -> Result<T, ApiError>) -> Result<T, ApiError> {
         if self.loses_a_request() {
             return self.time_out("a read is lost on its way to the API server").await;
         }
@@ -105,7 +69,7 @@ impl Hall {
     }
 
     /// A late write lands even if its sender has died.
-    pub(super) async fn send<T>(
+    pub async fn send<T>(
         &self,
         write: impl FnOnce() -> Result<T, ApiError> + 'static,
     ) -> Result<T, ApiError> {
@@ -116,9 +80,10 @@ impl Hall {
         if simulation.strikes(Fault::LateRequest) {
             let delay = simulation.a_while();
             simulation.lasting(delay);
-            simulation.time.after(delay, || {
+            let hall = self.clone();
+            simulation.time.after(delay, move || {
                 if write().is_ok() {
-                    mark(Mark::LateWriteLanded);
+                    hall.log(|| "that was the write that had been held up".to_owned());
                 }
             });
             return self.time_out("a write is held up on its way to the API server").await;
@@ -134,7 +99,7 @@ impl Hall {
 
     /// The generation that the database behind `way` reports. A read waits out a recovery, and
     /// every kind of failure looks like a time-out.
-    pub(super) async fn read_database(&self, way: &str) -> Option<usize> {
+    pub async fn read_database(&self, way: &str) -> Option<usize> {
         let simulation = &self.simulation;
         let deadline = simulation.now() + READ_DEADLINE;
         let reached = simulation.databases.borrow().reached_by(way);

@@ -3,18 +3,15 @@
 use std::{
     cell::{Cell, RefCell},
     collections::BTreeMap,
-    ops::Deref,
     rc::Rc,
 };
 
 use super::{
-    Role, Simulation, Site,
     api_server::Object,
     database::{UNRELATED, index_of},
-    faults::Troubles,
-    operator::{self, Operator},
-    pods::{self, Pod},
-    process::{Event, Process},
+    operator, pods,
+    site::{HOME, Role, Site},
+    state::{Event, Hall, HallState, Operator, Troubles},
 };
 use crate::{
     api::{
@@ -22,43 +19,13 @@ use crate::{
         SourceSpec,
     },
     model::{Cluster, Kind, OPERATOR_KEY, Place},
-    simulate::{
-        oracle::Ledger,
-        scenario::{CONFIG_MAP, Content, Dialect, GenerationName, HallSetup, Obstacle, STATUS},
+    simulate::scenario::{
+        CONFIG_MAP, Content, Dialect, GenerationName, HallSetup, Obstacle, STATUS,
     },
     value::Format,
 };
 
-pub const HOME: &str = "fdb";
 pub const PERSON: &str = "kubectl";
-
-#[derive(Clone)]
-pub struct Hall {
-    pub simulation: Rc<Simulation>,
-    pub index: usize,
-}
-
-pub struct HallState {
-    pub setup: HallSetup,
-    dialect: Dialect,
-    /// The operator's status and ConfigMap, if it has an operator, and then the listed targets.
-    pub sites: Vec<Site>,
-    pub pods: Vec<Pod>,
-    pub ledger: RefCell<Ledger>,
-    pub is_running: Cell<bool>,
-    pub(super) processes: RefCell<Vec<Rc<Process>>>,
-    pub(super) operator: Operator,
-    pub(super) troubles: Troubles,
-    seed: RefCell<Option<Rc<str>>>,
-}
-
-impl Deref for Hall {
-    type Target = HallState;
-
-    fn deref(&self) -> &HallState {
-        &self.simulation.halls[self.index]
-    }
-}
 
 impl HallState {
     pub fn new(setup: HallSetup, dialect: Dialect) -> Self {
@@ -89,6 +56,7 @@ impl HallState {
             processes: RefCell::default(),
             operator: Operator::default(),
             troubles: Troubles::default(),
+            stranger: RefCell::default(),
             seed: RefCell::default(),
         }
     }
@@ -110,7 +78,7 @@ impl HallState {
 
 impl Hall {
     /// Creates its objects, and starts all but hallsync.
-    pub(super) fn open(&self) {
+    pub fn open(&self) {
         let databases = self.simulation.databases.borrow();
         let holds = self.setup.holds.unwrap_or(GenerationName(databases.generations.len() - 2));
         let string = |name| databases.generations[index_of(name)].answer.string.text.clone();
@@ -156,15 +124,17 @@ impl Hall {
     fn new_sync(&self, seed: &str, mistyped: Option<String>) -> ConnectionSync {
         let cluster = self.operators_sites().map(|[status, _]| status.place.name.clone());
         let mut source = SourceSpec::default();
+        let secret_name = self.setup.credentials.then(|| "credentials".to_owned());
         if self.dialect == Dialect::Etcd {
             source.etcd = Some(EtcdSpec {
                 endpoints: seed.split(',').map(Into::into).collect(),
+                secret_name,
                 ..EtcdSpec::default()
             });
         } else {
             let seeds =
                 mistyped.into_iter().chain(cluster.is_none().then(|| seed.to_owned())).collect();
-            source.foundation_db = Some(FoundationDbSpec { cluster, seeds, secret_name: None });
+            source.foundation_db = Some(FoundationDbSpec { cluster, seeds, secret_name });
         }
         let spec = ConnectionSyncSpec {
             interval: self.setup.interval.to_string(),
@@ -225,7 +195,7 @@ impl Hall {
     }
 
     /// A change by anyone but hallsync. It creates a missing object.
-    pub(super) fn edit(&self, site: &Site, edit: impl FnOnce(&mut Object)) -> bool {
+    pub fn edit(&self, site: &Site, edit: impl FnOnce(&mut Object)) -> bool {
         let mut api = self.simulation.api.borrow_mut();
         let mut object = api.object(&site.place).cloned().unwrap_or_else(|| site.blank());
         edit(&mut object);
@@ -237,7 +207,7 @@ impl Hall {
         has_changed
     }
 
-    pub(super) fn overwrite(&self, site: &Site, text: &Rc<str>, manager: &'static str) {
+    pub fn overwrite(&self, site: &Site, text: &Rc<str>, manager: &'static str) {
         let before = self.text(site);
         if before.as_ref() != Some(text)
             && self.edit(site, |object| object.set(&site.place, text, manager))
@@ -253,7 +223,7 @@ impl Hall {
         format!("writes {after} over {before} in {}", site.label)
     }
 
-    pub(super) fn delete(&self, site: &Site) {
+    pub fn delete(&self, site: &Site) {
         self.log(|| format!("{PERSON} deletes {}", site.label));
         self.simulation.api.borrow_mut().delete(&site.place);
         self.changed(site);
@@ -262,12 +232,12 @@ impl Hall {
         }
     }
 
-    pub(super) fn edit_sync(&self, edit: impl FnOnce(&mut ConnectionSync)) {
+    pub fn edit_sync(&self, edit: impl FnOnce(&mut ConnectionSync)) {
         self.simulation.api.borrow_mut().edit_sync(self.index, edit);
         self.sync_changed();
     }
 
-    pub(super) fn sync_changed(&self) {
+    pub fn sync_changed(&self) {
         self.take_stock();
         let sync = self.sync();
         self.simulation
@@ -275,7 +245,7 @@ impl Hall {
             .for_each(|hall| hall.announce(|| Some(Event::Sync(self.index, sync.clone()))));
     }
 
-    pub(super) fn changed(&self, site: &Site) {
+    pub fn changed(&self, site: &Site) {
         self.take_stock();
         if site.role == Role::ConfigMap {
             self.refresh_mounts();
@@ -288,7 +258,7 @@ impl Hall {
     }
 
     /// What a watch says of a site as it stands. Secrets are not watched.
-    pub(super) fn event_for(&self, index: usize) -> Option<Event> {
+    pub fn event_for(&self, index: usize) -> Option<Event> {
         let place = &self.sites[index].place;
         match place.kind {
             Kind::Cluster => self.cluster().map(Event::Cluster),

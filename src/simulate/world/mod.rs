@@ -1,113 +1,18 @@
 //! Everything around hallsync, as it behaves when measured, and hallsync's own processes within it.
+//!
+//! [`state`] holds the data, and each other file says how one part of it behaves.
 
 pub mod api_server;
-mod controller;
 pub mod database;
+pub mod evidence;
 mod faults;
 mod hall;
+pub mod ledger;
 mod operator;
 mod pods;
 mod process;
-mod site;
+mod simulation;
+pub mod site;
+pub mod state;
 mod steps;
-
-use std::{
-    cell::{Cell, RefCell},
-    fmt::Display,
-    rc::Rc,
-    time::Duration,
-};
-
-use fastrand::Rng;
-
-pub use hall::Hall;
-pub use pods::Pod;
-pub use site::{Role, Site};
-
-use super::{
-    executor::Time,
-    oracle::{Promise, Violation},
-    record::{Tally, Timeline},
-    scenario::Scenario,
-};
-use crate::support::clock::Tick;
-use api_server::ApiServer;
-use database::Databases;
-use faults::Rates;
-use hall::HallState;
-
-pub struct Simulation {
-    pub time: Time,
-    pub api: RefCell<ApiServer>,
-    pub databases: RefCell<Databases>,
-    halls: Vec<HallState>,
-    rng: RefCell<Rng>,
-    /// How often faults strike at random, and until when.
-    rates: Cell<(Rates, Tick)>,
-    /// When the last fault so far will have passed.
-    pub calm_at: Cell<Tick>,
-    pub tally: RefCell<Tally>,
-    /// `None` when nobody will read it.
-    pub timeline: Option<RefCell<Timeline>>,
-    /// The first, which ends the run.
-    pub violation: RefCell<Option<Violation>>,
-}
-
-impl Simulation {
-    pub fn new(
-        scenario: &Scenario,
-        mut rng: Rng,
-        time: Time,
-        timeline: Option<Timeline>,
-    ) -> Result<Rc<Self>, String> {
-        let databases = Databases::new(scenario, rng.fork())?;
-        let setups = scenario.halls.value.iter().map(|setup| setup.value.clone());
-        let simulation = Rc::new(Self {
-            halls: setups.map(|setup| HallState::new(setup, scenario.database)).collect(),
-            time,
-            api: RefCell::default(),
-            databases: RefCell::new(databases),
-            rng: RefCell::new(rng),
-            rates: Cell::default(),
-            calm_at: Cell::default(),
-            tally: RefCell::default(),
-            timeline: timeline.map(RefCell::new),
-            violation: RefCell::default(),
-        });
-        simulation.log("database", || simulation.describe_generation(None));
-        simulation.halls().for_each(|hall| hall.open());
-        Ok(simulation)
-    }
-
-    pub fn halls(self: &Rc<Self>) -> impl Iterator<Item = Hall> {
-        (0..self.halls.len()).map(|index| Hall { simulation: self.clone(), index })
-    }
-
-    pub fn now(&self) -> Tick {
-        self.time.tick()
-    }
-
-    pub fn log(&self, actor: impl Display, what: impl FnOnce() -> String) {
-        if let Some(timeline) = self.timeline.as_ref().filter(|_| self.violation.borrow().is_none())
-        {
-            timeline.borrow_mut().add(self.now(), actor, &what());
-        }
-    }
-
-    pub fn fail(&self, promise: Promise, detail: String) {
-        self.violation.borrow_mut().get_or_insert(Violation { promise, at: self.now(), detail });
-    }
-
-    pub fn name(&self, text: Option<&str>) -> String {
-        self.databases.borrow().name(text)
-    }
-
-    fn millis(&self, range: std::ops::RangeInclusive<u64>) -> Duration {
-        Duration::from_millis(self.rng.borrow_mut().u64(range))
-    }
-
-    /// Processes and their halls hold one another.
-    pub fn end(&self) {
-        self.halls.iter().for_each(|hall| drop(hall.processes.take()));
-    }
-}
+pub mod stranger;

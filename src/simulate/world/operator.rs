@@ -1,32 +1,18 @@
 //! fdb-kubernetes-operator, as far as it concerns connection strings.
 //!
-//! It has no timer, and a change of status or data does not wake it. A pass derives the ConfigMap
+//! It has no timer, and a change of status or data does not wake it. A reconcile derives the ConfigMap
 //! from the status that it read when it began, so a slow one reverts a repair.
 
-use std::{
-    cell::{Cell, RefCell},
-    rc::Rc,
-    time::Duration,
-};
+use std::{rc::Rc, time::Duration};
 
-use tokio::sync::Notify;
-
-use super::{Hall, faults::Fault};
+use super::state::{Fault, Hall};
 use crate::{simulate::scenario::OperatorKind, support::clock::Clock};
 
 pub const MANAGER: &str = "fdb-operator";
 const REQUEUE: Duration = Duration::from_secs(30);
 
-#[derive(Default)]
-pub struct Operator {
-    bell: Notify,
-    /// Its own cluster file. v2 fills it once, and then only a forward changes it.
-    pub file: RefCell<Rc<str>>,
-    restarts: Cell<u32>,
-}
-
 impl Hall {
-    pub(super) fn start_operator(&self, file: Rc<str>) {
+    pub fn start_operator(&self, file: Rc<str>) {
         self.operator.file.replace(file);
         let hall = self.clone();
         self.simulation.time.spawn(async move {
@@ -39,12 +25,12 @@ impl Hall {
         });
     }
 
-    pub(super) fn wake_operator(&self) {
+    pub fn wake_operator(&self) {
         self.operator.bell.notify_one();
     }
 
-    /// A new pod: the pass in flight ends, and the private file starts afresh.
-    pub(super) fn restart_operator(&self, file: Rc<str>) {
+    /// A new pod: the reconcile in flight ends, and the private file starts afresh.
+    pub fn restart_operator(&self, file: Rc<str>) {
         self.operator.restarts.update(|count| count + 1);
         self.operator.file.replace(file);
         self.wake_operator();

@@ -4,26 +4,17 @@ use std::{cell::RefCell, rc::Rc, time::Duration};
 
 use tokio::sync::Notify;
 
-use super::{Hall, faults::Fault, hall::HOME, process::Event};
+use super::{
+    site::HOME,
+    state::{Event, Fault, Hall, Pod},
+};
 use crate::{
     api::Selector,
     model::{self, Delivery, Kind, Place, PodReport, Use},
     monitor::{Reporter, Step, describe},
-    planted::{Mark, mark},
     simulate::scenario::{HallSetup, Mount, PodKind},
     support::clock::Clock,
 };
-
-pub struct Pod {
-    pub kind: PodKind,
-    /// `None` for a database pod, whose server rewrites its own file.
-    pub mount: Option<Mount>,
-    pub file: RefCell<Rc<str>>,
-    /// As the API server has it.
-    pub object: RefCell<Rc<model::Pod>>,
-    /// Its file or its object has changed.
-    changed: Notify,
-}
 
 pub fn clients() -> Selector {
     Selector { match_labels: [("app".to_owned(), "shop".to_owned())].into(), ..Selector::default() }
@@ -53,7 +44,7 @@ pub fn of(hall: &HallSetup, config_map: &Place) -> Vec<Pod> {
 }
 
 impl Hall {
-    pub(super) fn start_pods(&self, file: &Rc<str>) {
+    pub fn start_pods(&self, file: &Rc<str>) {
         for (index, pod) in self.pods.iter().enumerate() {
             pod.file.replace(file.clone());
             if pod.kind == PodKind::Monitored {
@@ -63,7 +54,7 @@ impl Hall {
     }
 
     /// The database pod's server is forwarded, if its file still leads anywhere.
-    pub(super) fn follow_database(&self) {
+    pub fn follow_database(&self) {
         let Some(pod) =
             self.pods.first().filter(|_| !self.suffers(&self.troubles.cut_from_database))
         else {
@@ -77,7 +68,7 @@ impl Hall {
     }
 
     /// The kubelet brings a changed ConfigMap in its own time, and never through a subPath.
-    pub(super) fn refresh_mounts(&self) {
+    pub fn refresh_mounts(&self) {
         let Some(index) = self.pods.iter().position(|pod| pod.mount == Some(Mount::Volume)) else {
             return;
         };
@@ -89,7 +80,7 @@ impl Hall {
         });
     }
 
-    pub(super) fn write_file(&self, index: usize, text: &Rc<str>) {
+    pub fn write_file(&self, index: usize, text: &Rc<str>) {
         let pod = &self.pods[index];
         if pod.file.replace(text.clone()) == *text {
             return;
@@ -166,9 +157,9 @@ impl Hall {
             hall.annotate(index, |object| object.report = Some(report));
             // Upstream's monitor applies every annotation that it has cached, foreign ones included.
             if before.is_some() && hall.simulation.strikes(Fault::RestoredAnnotation) {
-                mark(Mark::AnnotationRestored);
                 let time = hall.simulation.time.clone();
                 time.after(hall.simulation.millis(1..=500), move || {
+                    hall.log(|| "upstream's monitor restores an old annotation".to_owned());
                     hall.annotate(index, |object| object.report = before);
                 });
             }

@@ -1,10 +1,9 @@
 //! A controller process: how it starts, pauses and dies, and what its watches tell it.
 //!
-//! Its cache slots, its inbox and the triggers that an event raises are the production ones.
+//! Its cached objects, and the triggers that an event raises, are the production ones.
 
 use std::{
     cell::{Cell, RefCell},
-    collections::VecDeque,
     future::{pending, poll_fn},
     pin::pin,
     rc::Rc,
@@ -14,85 +13,50 @@ use std::{
 
 use tokio::sync::Notify;
 
-use super::{Hall, faults::Fault};
+use super::state::{Event, Fault, Hall, Process};
 use crate::{
-    api::ConnectionSync,
-    controller::{Inbox, Slot, Update, hall_news, pod_news},
-    model::{Cluster, Entry, Pod, Version},
-    pass::{self, Trigger},
-    simulate::{
-        executor::Time,
-        oracle::Witness,
-        scenario::{Boundary, Period, TriggerSet},
-    },
+    controller::peer_news,
+    kubernetes::cache::{CachedObject, Update, pod_news},
+    reconcile::schedule::Trigger,
+    simulate::scenario::{Boundary, Period, TriggerSet},
     support::clock::{Clock, Tick},
 };
 
 /// How long a leader that has lost its Lease stands by before its pod goes.
 const STANDBY: Duration = Duration::from_secs(2);
 
-pub enum Event {
-    Sync(usize, Rc<ConnectionSync>),
-    Cluster(Rc<Cluster>),
-    /// `None` once it is deleted.
-    ConfigMap(usize, Option<Version>),
-    Pod(usize, Rc<Pod>),
-    /// A watch that missed events begins again.
-    Relist,
-}
-
-pub struct Process {
-    pub hall: Hall,
-    pub inbox: Rc<Inbox>,
-    pub is_leader: Cell<bool>,
-    is_alive: Cell<bool>,
-    paused_until: Cell<Tick>,
-    events: RefCell<VecDeque<(Tick, Event)>>,
-    event_came: Notify,
-    pub sync: Slot<ConnectionSync, Time>,
-    pub cluster: Slot<Cluster, Time>,
-    /// One for each site.
-    pub entries: Vec<Slot<Entry, Time>>,
-    /// One for each hall.
-    pub peers: RefCell<Vec<Rc<ConnectionSync>>>,
-    pub pods: RefCell<Option<Vec<Rc<Pod>>>>,
-    /// The way that its poll reads through.
-    pub following: RefCell<Option<Rc<str>>>,
-    pub witness: RefCell<Witness>,
-}
-
 impl Hall {
-    pub(super) fn start_controller(&self) {
+    pub fn start_controller(&self) {
         let time = &self.simulation.time;
         let process = Rc::new(Process {
             hall: self.clone(),
-            inbox: Rc::default(),
+            triggers: Rc::default(),
             is_leader: Cell::new(true),
             is_alive: Cell::new(true),
             paused_until: Cell::default(),
             events: RefCell::default(),
             event_came: Notify::new(),
-            sync: Slot::new(time.clone()),
-            cluster: Slot::new(time.clone()),
-            entries: self.sites.iter().map(|_| Slot::new(time.clone())).collect(),
+            sync: CachedObject::new(time.clone()),
+            cluster: CachedObject::new(time.clone()),
+            entries: self.sites.iter().map(|_| CachedObject::new(time.clone())).collect(),
             peers: RefCell::default(),
             pods: RefCell::default(),
             following: RefCell::default(),
             witness: RefCell::default(),
         });
-        process.sync.listeners.add(&process.inbox);
-        process.cluster.listeners.add(&process.inbox);
-        process.entries.iter().for_each(|slot| slot.listeners.add(&process.inbox));
+        process.sync.listeners.add(&process.triggers);
+        process.cluster.listeners.add(&process.triggers);
+        process.entries.iter().for_each(|entry| entry.listeners.add(&process.triggers));
         self.processes.borrow_mut().push(process.clone());
         time.spawn(async move { process.while_it_runs(process.main()).await });
     }
 
-    pub(super) fn controllers(&self) -> Vec<Rc<Process>> {
+    pub fn controllers(&self) -> Vec<Rc<Process>> {
         self.processes.borrow().clone()
     }
 
     /// Both lead until the older ones notice.
-    pub(super) fn start_second_leader(&self, period: Duration) {
+    pub fn start_second_leader(&self, period: Duration) {
         let (older, time) = (self.controllers(), self.simulation.time.clone());
         let until = self.simulation.lasting(period + STANDBY).saturating_sub(STANDBY);
         self.start_controller();
@@ -100,14 +64,14 @@ impl Hall {
             time.until(until).await;
             for process in &older {
                 process.is_leader.set(false);
-                process.inbox.post(Trigger::Changed);
+                process.triggers.post(Trigger::Changed);
             }
             time.sleep(STANDBY).await;
             older.iter().for_each(|process| process.exit());
         });
     }
 
-    pub(super) fn announce(&self, event: impl Fn() -> Option<Event>) {
+    pub fn announce(&self, event: impl Fn() -> Option<Event>) {
         if self.setup.triggers == TriggerSet::None {
             return;
         }
@@ -141,10 +105,10 @@ impl Process {
             hall.simulation.time.sleep(hall.simulation.millis(50..=200)).await;
             self.pods
                 .replace(Some(hall.pods.iter().map(|pod| pod.object.borrow().clone()).collect()));
-            self.inbox.post(Trigger::Cosmetic);
+            self.triggers.post(Trigger::Cosmetic);
             self.deliver_events().await;
         };
-        futures::future::join(watches, pass::work(self)).await;
+        futures::future::join(watches, (hall.simulation.program)(self.clone())).await;
     }
 
     /// Nothing of `work` runs during a pause, and it is dropped once the process has died.
@@ -185,7 +149,7 @@ impl Process {
                 if index == hall.index {
                     return self.sync.update(Update::Is(sync));
                 }
-                hall_news(Some(&before), Some(&sync), hall.wall_clock())
+                peer_news(&hall.sync(), Some(&before), Some(&sync), hall.wall_clock())
             }
             Event::Cluster(cluster) => return self.cluster.update(Update::Is(cluster)),
             Event::ConfigMap(index, version) => {
@@ -210,10 +174,10 @@ impl Process {
                 return syncs.chain(sites).chain(pods).for_each(|event| self.deliver(event));
             }
         };
-        trigger.into_iter().for_each(|trigger| self.inbox.post(trigger));
+        trigger.into_iter().for_each(|trigger| self.triggers.post(trigger));
     }
 
-    /// Between two steps of a pass, where it may crash or pause.
+    /// Between two steps of a reconcile, where it may crash or pause.
     pub async fn cross(&self, boundary: Boundary) {
         let (hall, simulation) = (&self.hall, &self.hall.simulation);
         let fault = match hall.troubles.trap.get() {

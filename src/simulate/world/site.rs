@@ -1,6 +1,6 @@
 //! One copy of a hall's, as a scenario sets it up.
 
-use super::{api_server::Object, hall::HOME};
+use super::api_server::Object;
 use crate::{
     api::{KeyRef, TargetSpec},
     model::{Kind, OPERATOR_KEY, Place},
@@ -8,6 +8,7 @@ use crate::{
     value::Format,
 };
 
+pub const HOME: &str = "fdb";
 const ELSEWHERE: &str = "shop";
 
 /// Where one copy lives.
@@ -29,7 +30,7 @@ pub enum Role {
 }
 
 impl Site {
-    pub(super) fn new(name: &str, place: Place, format: Format, role: Role) -> Self {
+    pub fn new(name: &str, place: Place, format: Format, role: Role) -> Self {
         Self {
             name: name.to_owned(),
             label: place.label(HOME),
@@ -40,7 +41,7 @@ impl Site {
         }
     }
 
-    pub(super) fn listed(hall: &str, target: &TargetSetup, dialect: Dialect) -> Self {
+    pub fn listed(hall: &str, target: &TargetSetup, dialect: Dialect) -> Self {
         let (usual_format, usual_key) = match dialect {
             Dialect::FoundationDB => (Format::ClusterFile, OPERATOR_KEY),
             Dialect::Etcd => (Format::Endpoints, "members"),
@@ -62,7 +63,7 @@ impl Site {
     }
 
     /// The object as whoever owns it would create it.
-    pub(super) fn blank(&self) -> Object {
+    pub fn blank(&self) -> Object {
         let consents = self.place.kind == Kind::Secret && self.place.namespace == HOME;
         Object {
             allow_from: consents.then_some(HOME),
@@ -71,7 +72,7 @@ impl Site {
         }
     }
 
-    pub(super) fn spec(&self) -> Option<TargetSpec> {
+    pub fn spec(&self) -> Option<TargetSpec> {
         let Role::Listed { adopt } = self.role else { return None };
         let Place { kind, namespace, name, key } = self.place.clone();
         let named = Some(KeyRef { name, key, namespace: (namespace != HOME).then_some(namespace) });

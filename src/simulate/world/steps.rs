@@ -3,13 +3,13 @@
 use std::{cell::Cell, rc::Rc, time::Duration};
 
 use super::{
-    Hall, Simulation,
     database::{Databases, UNRELATED, index_of},
     hall::PERSON,
+    state::{Hall, Simulation},
 };
 use crate::{
     api::annotation,
-    pass::Trigger,
+    reconcile::schedule::Trigger,
     simulate::scenario::{Content, GenerationName, Period, Step, TriggerSet},
     support::clock::{Clock, Tick},
 };
@@ -107,7 +107,7 @@ impl Simulation {
         Ok(())
     }
 
-    pub(super) fn describe_generation(&self, cause: Option<&str>) -> String {
+    pub fn describe_generation(&self, cause: Option<&str>) -> String {
         let generations = &self.databases.borrow().generations;
         let (name, answer) =
             (GenerationName(generations.len() - 2), &generations[generations.len() - 1].answer);
@@ -186,7 +186,7 @@ impl Hall {
                 self.afflict(
                     &troubles.operator_stalled,
                     spell.r#for,
-                    "the operator stalls in a pass",
+                    "the operator stalls in a reconcile",
                 );
                 self.wake_operator();
             }
@@ -240,6 +240,7 @@ impl Hall {
                     .clone();
                 self.edit_sync(|sync| sync.spec.identity = identity);
             }
+            Step::Stranger(_) => self.admit_stranger(),
             Step::CheckNow(_) => {
                 says(&"asks for a check");
                 let stamp = self.sync().metadata.resource_version.clone().unwrap_or_default();
@@ -287,7 +288,7 @@ impl Hall {
         {
             let processes = self.processes.borrow();
             let polling = processes.iter().filter(|process| process.following.borrow().is_some());
-            polling.for_each(|process| process.inbox.post(Trigger::Changed));
+            polling.for_each(|process| process.triggers.post(Trigger::Changed));
         }
     }
 

@@ -196,6 +196,10 @@ fn only_the_named_field_changes_and_nothing_is_deleted(lab: &Lab) {
     let mut expected: Json = before.to_string().replace(&old, &new).parse().unwrap();
     let woken = &objects()[2]["metadata"]["annotations"]["hallsync.dev/repaired-at"];
     expected[2]["metadata"]["annotations"] = json!({"hallsync.dev/repaired-at": woken});
+    for config_map in [1, 2] {
+        expected[config_map]["metadata"]["annotations"]["hallsync.dev/replaced"] =
+            json!({"cluster-file": old}).to_string().into();
+    }
     assert_eq!(objects(), expected);
 
     let syncs = lab.objects(Kind::Sync);

@@ -1,0 +1,27 @@
+//! The names of annotations.
+
+/// On a pod: what its cluster file holds.
+pub const CONNECTION_STRING: &str = "hallsync.dev/connection-string";
+/// On a pod, in place of the above: why its cluster file cannot be read.
+pub const FILE_PROBLEM: &str = "hallsync.dev/file-problem";
+/// On a pod: set by fdb-kubernetes-monitor when the cluster file changes.
+pub const UPSTREAM_FILE_CHANGE: &str = "foundationdb.org/cluster-file-change";
+/// On the operator's ConfigMap, to wake the operator; on a pod, to wake its kubelet.
+pub const REPAIRED_AT: &str = "hallsync.dev/repaired-at";
+/// On a ConfigMap: what each key held before its last repair.
+pub const REPLACED: &str = "hallsync.dev/replaced";
+/// On a target that controllers share without seeing each other: whose each key is.
+pub const KEPT_FOR: &str = "hallsync.dev/kept-for";
+/// On a ConnectionSync: any change starts a reconcile.
+pub const CHECK_NOW: &str = "hallsync.dev/check-now";
+/// On a target, pod or ConnectionSync: the namespaces that may use it, separated by commas.
+pub const ALLOW_FROM: &str = "hallsync.dev/allow-from";
+
+/// The namespaces in a value of [`ALLOW_FROM`].
+pub fn allowed(allow_from: Option<&str>) -> impl Iterator<Item = &str> {
+    allow_from.unwrap_or_default().split(',').map(str::trim).filter(|name| !name.is_empty())
+}
+
+pub fn allows(allow_from: Option<&str>, namespace: &str) -> bool {
+    allowed(allow_from).any(|allowed| allowed == namespace)
+}

@@ -1,0 +1,82 @@
+//! A stored ConnectionSync as a whole: reading one, whichever version wrote it, and its metadata.
+
+use kube::api::ObjectMeta;
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use super::{
+    annotation,
+    spec::{ConnectionSync, ConnectionSyncSpec, Mode, TargetSpec},
+    status::{ConnectionSyncStatus, Truth},
+};
+use crate::support::{clock::Timestamp, text::printable};
+
+/// After a rollback, an object may hold values that this version does not know. It is then kept for
+/// what can be read of it, and marked `unreadable`, so that it costs only itself.
+pub fn read_stored(metadata: ObjectMeta, spec: &Json, status: Option<&Json>) -> ConnectionSync {
+    let why = |part: &str, error: serde_json::Error| {
+        Some(format!(
+            "this version of hallsync cannot read its {part}: {}",
+            printable(&error.to_string(), 300)
+        ))
+    };
+    let mut spec = ConnectionSyncSpec::deserialize(spec).unwrap_or_else(|error| {
+        ConnectionSyncSpec { unreadable: why("spec", error), ..salvage(spec) }
+    });
+    let status = status.map(|status| {
+        let read = ConnectionSyncStatus::deserialize(status).unwrap_or_else(|error| {
+            spec.unreadable = spec.unreadable.take().or(why("status", error));
+            field(&json!({"conditions": status["conditions"], "validUntil": status["validUntil"]}))
+        });
+        read.migrated()
+    });
+    ConnectionSync { metadata, spec, status }
+}
+
+/// Who serves it, and which objects it has a claim to.
+fn salvage(spec: &Json) -> ConnectionSyncSpec {
+    let target = |target: &Json| TargetSpec {
+        config_map: field(&target["configMap"]),
+        secret: field(&target["secret"]),
+        ..TargetSpec::default()
+    };
+    let [database, hall] = ["database", "hall"].map(|name| spec[name].as_str().unwrap_or_default());
+    ConnectionSyncSpec {
+        targets: spec["targets"].as_array().into_iter().flatten().map(target).collect(),
+        ..ConnectionSyncSpec::new(database, hall, Mode::Observe, field(&spec["source"]))
+    }
+}
+
+fn field<'a, T: Deserialize<'a> + Default>(json: &'a Json) -> T {
+    T::deserialize(json).unwrap_or_default()
+}
+
+/// Ready's status and reason at `now`, as anyone but the object's own controller should take them.
+pub fn verdict_of(sync: &ConnectionSync, now: Timestamp) -> (Truth, &str) {
+    match &sync.status {
+        _ if sync.spec.unreadable.is_some() => (Truth::Unknown, "Unreadable"),
+        Some(status) => status.verdict_at(now),
+        None => (Truth::Unknown, "Pending"),
+    }
+}
+
+pub fn namespace_of(sync: &ConnectionSync) -> &str {
+    sync.metadata.namespace.as_deref().unwrap_or_default()
+}
+
+pub fn name_of(sync: &ConnectionSync) -> &str {
+    sync.metadata.name.as_deref().unwrap_or_default()
+}
+
+/// Empty if it has no such annotation.
+pub fn check_now_of(sync: &ConnectionSync) -> &str {
+    annotation_of(&sync.metadata, annotation::CHECK_NOW).unwrap_or_default()
+}
+
+pub fn consents_to(sync: &ConnectionSync, namespace: &str) -> bool {
+    annotation::allows(annotation_of(&sync.metadata, annotation::ALLOW_FROM), namespace)
+}
+
+pub fn annotation_of<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    metadata.annotations.as_ref()?.get(key).map(String::as_str)
+}

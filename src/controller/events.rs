@@ -1,0 +1,83 @@
+//! Recording events, in the background: they may be late or lost, and never delay a repair.
+
+use chrono::{SecondsFormat, Utc};
+use serde_json::{Value as Json, json};
+use tokio::sync::mpsc;
+
+use crate::{
+    api::{ConnectionSync, name_of, namespace_of},
+    kubernetes::{ApiServer, Collection, wire::MetadataOnly},
+    model::Event,
+    support::{task::Task, text::shortened},
+};
+
+const MAX_QUEUED: usize = 2048;
+/// The API server's limit.
+const MAX_NOTE_BYTES: usize = 1024;
+
+pub struct Recorder {
+    instance: String,
+    events: mpsc::Sender<(String, String)>,
+    _sender: Task,
+}
+
+impl Recorder {
+    pub fn start(api: &ApiServer, instance: &str) -> Self {
+        let (events, queue) = mpsc::channel(MAX_QUEUED);
+        Self {
+            instance: instance.to_owned(),
+            events,
+            _sender: Task::spawn(send_events(api.clone(), queue)),
+        }
+    }
+
+    pub fn record(&self, sync: &ConnectionSync, events: Vec<Event>) {
+        for event in events {
+            if event.is_warning {
+                tracing::warn!(reason = event.reason, "{}", event.note);
+            } else {
+                tracing::info!(reason = event.reason, "{}", event.note);
+            }
+            // As text, a waiting event takes a tenth of the space.
+            if self
+                .events
+                .try_send((namespace_of(sync).to_owned(), self.object(sync, &event).to_string()))
+                .is_err()
+            {
+                tracing::warn!("an event was dropped: too many are waiting");
+            }
+        }
+    }
+
+    /// kube's recorder would merge this with an earlier event, and show that one's string.
+    fn object(&self, sync: &ConnectionSync, event: &Event) -> Json {
+        let now = Utc::now();
+        json!({
+            "metadata": {"generateName": format!("{:.30}-{:x}-", name_of(sync).replace('.', "-"), now.timestamp_micros())},
+            "eventTime": now.to_rfc3339_opts(SecondsFormat::Micros, true),
+            "reportingController": "hallsync",
+            "reportingInstance": self.instance,
+            "action": "Reconcile",
+            "type": if event.is_warning { "Warning" } else { "Normal" },
+            "reason": event.reason,
+            "note": shortened(&event.note, MAX_NOTE_BYTES),
+            "regarding": {
+                "apiVersion": "hallsync.dev/v1alpha1",
+                "kind": "ConnectionSync",
+                "namespace": namespace_of(sync),
+                "name": name_of(sync),
+                "uid": sync.metadata.uid,
+            },
+        })
+    }
+}
+
+async fn send_events(api: ApiServer, mut queue: mpsc::Receiver<(String, String)>) {
+    while let Some((namespace, event)) = queue.recv().await {
+        if let Err(error) =
+            api.at(Collection::EVENTS, &*namespace).create::<MetadataOnly>(&event).await
+        {
+            tracing::warn!(%error, "an event was not recorded");
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Caches that hold only what some ConnectionSync uses, each fed by one watch per kind and namespace.
+//!
+//! A worker holds a [`Handle`] on everything that its last reconcile read. An entry lasts as long as a
+//! handle on it, and a watch as long as an entry that it feeds.
+
+mod namespace;
+mod object;
+mod pods;
+
+use std::{any::Any, rc::Rc};
+
+pub use namespace::ObjectCache;
+pub use object::{CachedObject, Update};
+pub use pods::{PodCache, pod_news};
+
+use crate::{
+    kubernetes::client::ApiServer,
+    model::{Cluster, Entry, Kind},
+    support::task::Shared,
+};
+
+pub type Handle = Rc<dyn Any>;
+
+pub struct Caches {
+    api: ApiServer,
+    clusters: Shared<String, ObjectCache<Cluster>>,
+    config_maps: Shared<String, ObjectCache<Entry>>,
+    secrets: Shared<String, ObjectCache<Entry>>,
+    pods: Shared<String, PodCache>,
+}
+
+impl Caches {
+    pub fn new(api: ApiServer) -> Self {
+        Self {
+            api,
+            clusters: Shared::default(),
+            config_maps: Shared::default(),
+            secrets: Shared::default(),
+            pods: Shared::default(),
+        }
+    }
+
+    pub fn clusters(&self, namespace: &String) -> Rc<ObjectCache<Cluster>> {
+        self.clusters.get_or_make(namespace, || ObjectCache::of_clusters(&self.api, namespace))
+    }
+
+    /// Secrets are never listed or watched: hallsync has rights to them by name only.
+    pub fn entries(&self, kind: Kind, namespace: &String) -> Rc<ObjectCache<Entry>> {
+        match kind {
+            Kind::Secret => self.secrets.get_or_make(namespace, ObjectCache::unwatched),
+            _ => self
+                .config_maps
+                .get_or_make(namespace, || ObjectCache::of_config_maps(&self.api, namespace)),
+        }
+    }
+
+    pub fn pods(&self, namespace: &str) -> Rc<PodCache> {
+        self.pods.get_or_make(&namespace.to_owned(), || PodCache::start(&self.api, namespace))
+    }
+
+    /// Whether every watch has ended its first list, or failed and left its work to live reads.
+    pub fn are_settled(&self) -> bool {
+        self.clusters.values().iter().all(|cache| cache.is_settled())
+            && self.config_maps.values().iter().all(|cache| cache.is_settled())
+            && self.pods.values().iter().all(|cache| cache.is_settled())
+    }
+}

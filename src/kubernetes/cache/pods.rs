@@ -1,0 +1,195 @@
+//! The pods that some selector picks in one namespace. All others are dropped as they arrive.
+
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
+
+use futures::StreamExt;
+use kube::runtime::watcher::Config;
+use tokio::sync::Notify;
+
+use crate::{
+    api::Selector,
+    kubernetes::{
+        client::{ApiServer, Collection},
+        pods::PodObject,
+        watch::{Change, watch},
+    },
+    model::{ApiError, Pod, PodReport},
+    reconcile::schedule::{Trigger, Triggers},
+    support::task::{Listeners, Shared, Task},
+};
+
+/// Selectors that arrive together share one list.
+const LIST_DELAY: Duration = Duration::from_millis(50);
+
+type Pods = BTreeMap<Rc<str>, Rc<Pod>>;
+
+pub struct PodCache {
+    index: Rc<Index>,
+    _watch: Task,
+}
+
+struct Index {
+    namespace: Rc<str>,
+    selections: Shared<Selector, Selection>,
+    /// A new selector needs the pods that were dropped before it came.
+    wants_list: Notify,
+}
+
+pub struct Selection {
+    selector: Selector,
+    /// `None` until its first list has ended.
+    pods: RefCell<Result<Option<Pods>, ApiError>>,
+    pub listeners: Listeners<Triggers>,
+}
+
+impl PodCache {
+    pub fn start(api: &ApiServer, namespace: &str) -> Self {
+        let index = Rc::new(Index {
+            namespace: namespace.into(),
+            selections: Shared::default(),
+            wants_list: Notify::new(),
+        });
+        Self { _watch: Task::spawn(index.clone().follow(api.clone())), index }
+    }
+
+    pub fn select(&self, selector: &Selector) -> Rc<Selection> {
+        self.index.selections.get_or_make(selector, || {
+            self.index.wants_list.notify_one();
+            Selection {
+                selector: selector.clone(),
+                pods: RefCell::new(Ok(None)),
+                listeners: Listeners::default(),
+            }
+        })
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.index.selections.values().iter().all(|selection| !selection.is_loading())
+    }
+}
+
+impl Index {
+    async fn follow(self: Rc<Self>, api: ApiServer) {
+        loop {
+            tokio::time::sleep(LIST_DELAY).await;
+            let mut changes =
+                watch(&api, Collection::PODS, Some(&self.namespace), Config::default());
+            // A list in progress is never abandoned, so a stream of new selectors starves nobody.
+            let mut listing: Option<Vec<(Rc<Selection>, Pods)>> = Some(Vec::new());
+            loop {
+                tokio::select! {
+                    Some(change) = changes.next() => self.apply(change, &mut listing),
+                    () = self.wants_list.notified(), if listing.is_none() => {
+                        if self.selections.values().iter().any(|selection| selection.is_loading()) {
+                            break;
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    fn apply(&self, change: Change<PodObject>, listing: &mut Option<Vec<(Rc<Selection>, Pods)>>) {
+        match change {
+            Change::ListBegan => {
+                *listing = Some(
+                    self.selections
+                        .values()
+                        .into_iter()
+                        .map(|selection| (selection, Pods::new()))
+                        .collect(),
+                );
+            }
+            Change::Listed(object) => {
+                let Some(pod) = object.slim(&self.namespace).map(Rc::new) else { return };
+                for (_, pods) in
+                    listing.iter_mut().flatten().filter(|(selection, _)| selection.picks(&object))
+                {
+                    pods.insert(pod.name.clone(), pod.clone());
+                }
+            }
+            Change::ListEnded => listing
+                .take()
+                .into_iter()
+                .flatten()
+                .for_each(|(selection, pods)| selection.reset(pods)),
+            Change::Applied(object) => {
+                self.place(&object, object.slim(&self.namespace).map(Rc::new).as_ref());
+            }
+            Change::Deleted(object) => self.place(&object, None),
+            Change::Failed(error) => {
+                *listing = None;
+                self.selections.values().iter().for_each(|selection| selection.fail(&error));
+            }
+        }
+    }
+
+    fn place(&self, object: &PodObject, pod: Option<&Rc<Pod>>) {
+        let name = object.metadata.name.as_deref().unwrap_or_default();
+        for selection in self.selections.values() {
+            let after = pod.filter(|_| selection.picks(object));
+            let before = match (&mut *selection.pods.borrow_mut(), after) {
+                (Ok(Some(pods)), Some(pod)) => pods.insert(pod.name.clone(), pod.clone()),
+                (Ok(Some(pods)), None) => pods.remove(name),
+                _ => continue,
+            };
+            selection.announce(before.as_ref(), after);
+        }
+    }
+}
+
+impl Selection {
+    pub fn pods(&self) -> Result<Option<Vec<Rc<Pod>>>, ApiError> {
+        match &*self.pods.borrow() {
+            Ok(pods) => Ok(pods.as_ref().map(|pods| pods.values().cloned().collect())),
+            Err(error) => Err(error.clone()),
+        }
+    }
+
+    fn is_loading(&self) -> bool {
+        matches!(*self.pods.borrow(), Ok(None))
+    }
+
+    fn picks(&self, object: &PodObject) -> bool {
+        self.selector.matches(object.metadata.labels.as_ref().unwrap_or(&BTreeMap::new()))
+    }
+
+    fn reset(&self, pods: Pods) {
+        if let Ok(Some(before)) = &*self.pods.borrow() {
+            pods.iter().for_each(|(name, pod)| self.announce(before.get(name), Some(pod)));
+        }
+        drop(self.pods.replace(Ok(Some(pods))));
+        self.post(&Trigger::Cosmetic);
+    }
+
+    /// What is known survives an outage. A refusal is shown, since it will not pass by itself.
+    fn fail(&self, error: &ApiError) {
+        let shows = self.is_loading() || matches!(error, ApiError::Forbidden { .. });
+        if shows && self.pods.replace(Err(error.clone())).err().as_ref() != Some(error) {
+            self.post(&Trigger::Cosmetic);
+        }
+    }
+
+    fn announce(&self, before: Option<&Rc<Pod>>, after: Option<&Rc<Pod>>) {
+        if let Some(trigger) = pod_news(before, after) {
+            self.post(&trigger);
+        }
+    }
+
+    fn post(&self, trigger: &Trigger) {
+        self.listeners.all().iter().for_each(|triggers| triggers.post(trigger.clone()));
+    }
+}
+
+/// What a pod's change means to the halls that select it.
+pub fn pod_news(before: Option<&Rc<Pod>>, after: Option<&Rc<Pod>>) -> Option<Trigger> {
+    let Some(pod) = after else { return before.map(|_| Trigger::Cosmetic) };
+    let old_report = before.and_then(|before| before.report.as_ref());
+    let old_change = before.and_then(|before| before.file_changed.as_ref());
+    match pod.report.as_ref().filter(|&report| Some(report) != old_report) {
+        Some(PodReport::Holds(text)) => Some(Trigger::Reported(text.clone())),
+        Some(PodReport::Problem(_)) => Some(Trigger::FileChanged),
+        None if pod.file_changed.as_ref() != old_change => Some(Trigger::FileChanged),
+        None => (before != after).then_some(Trigger::Cosmetic),
+    }
+}

@@ -1,0 +1,58 @@
+//! What came of a plan, and what is to be made known of it.
+
+use std::{rc::Rc, time::Duration};
+
+use super::{
+    answers::Answers,
+    objects::{ApiError, Pod},
+    plan::{Finding, Plan},
+    snapshot::{Snapshot, Target},
+    write::Write,
+};
+use crate::{api::ConnectionSyncStatus, support::clock::Tick, value::Answer};
+
+/// One whole reconcile.
+pub struct Reconciled {
+    pub snapshot: Snapshot,
+    pub answers: Answers,
+    pub plan: Plan,
+    pub outcome: Outcome,
+    pub report: Report,
+}
+
+pub struct Outcome {
+    /// The plan's findings, as the writes have left them.
+    pub findings: Vec<Finding>,
+    pub writes: Vec<(Write, Result<(), ApiError>)>,
+    pub repaired: Vec<Rc<Target>>,
+}
+
+impl Outcome {
+    pub fn errors(&self) -> impl Iterator<Item = &ApiError> {
+        self.writes.iter().filter_map(|(_, result)| result.as_ref().err())
+    }
+}
+
+#[derive(Default)]
+pub struct Report {
+    /// The hall's state, which may be fresher than the stored status. `None` after a lost race.
+    pub status: Option<ConnectionSyncStatus>,
+    /// Why the status could not be stored.
+    pub error: Option<ApiError>,
+    pub events: Vec<Event>,
+    /// How long the current generation took to converge, if it has just done so.
+    pub converged_in: Option<Duration>,
+    /// When the status would read differently through time alone.
+    pub outdated_at: Option<Tick>,
+    /// The pods that mount a repaired copy.
+    pub refreshable: Vec<Rc<Pod>>,
+    /// The way in that worked last, and what it said.
+    pub following: Option<(Rc<str>, Rc<Answer>)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    pub is_warning: bool,
+    pub reason: String,
+    pub note: String,
+}

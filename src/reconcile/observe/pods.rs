@@ -1,0 +1,53 @@
+//! The pods that count for a hall.
+
+use std::{collections::BTreeSet, rc::Rc};
+
+use crate::{
+    api::annotation,
+    model::{ApiError, Kubernetes, Pod, Pods, Snapshot, Target},
+};
+
+pub fn of_database(kubernetes: &impl Kubernetes, snapshot: &Snapshot) -> Pods {
+    let mut pods = Pods::default();
+    if let Some(cluster) = snapshot.found_cluster() {
+        pods.of_database = accept(&mut pods, kubernetes.pods(snapshot.namespace(), &cluster.pods));
+    }
+    pods
+}
+
+/// Those of the database, and the clients that the spec selects.
+pub fn all(kubernetes: &impl Kubernetes, snapshot: &Snapshot) -> Pods {
+    let mut pods = of_database(kubernetes, snapshot);
+    if snapshot.sync.spec.pods.is_empty() {
+        return pods;
+    }
+    let key = |pod: &Rc<Pod>| (pod.namespace.clone(), pod.name.clone());
+    let mut seen: BTreeSet<_> = pods.of_database.iter().map(key).collect();
+    for spec in &snapshot.sync.spec.pods {
+        let namespace = spec.namespace.as_deref().unwrap_or(snapshot.namespace());
+        let selected = accept(&mut pods, kubernetes.pods(namespace, &spec.selector));
+        let counts = |pod: &Rc<Pod>| may_see(snapshot, pod) && seen.insert(key(pod));
+        pods.of_clients.extend(selected.into_iter().filter(counts));
+    }
+    pods
+}
+
+fn may_see(snapshot: &Snapshot, pod: &Pod) -> bool {
+    let home = snapshot.namespace();
+    let is_shared_with_pod = |target: &Rc<Target>| {
+        target.consents_to(home) && pod.deliveries_of(&target.place).next().is_some()
+    };
+    *pod.namespace == *home
+        || annotation::allows(pod.allow_from.as_deref(), home)
+        || snapshot.targets.iter().any(is_shared_with_pod)
+}
+
+fn accept(pods: &mut Pods, listed: Result<Option<Vec<Rc<Pod>>>, ApiError>) -> Vec<Rc<Pod>> {
+    match listed {
+        Ok(Some(listed)) => return listed,
+        Ok(None) => pods.loading = true,
+        Err(error) if pods.errors.contains(&error) => {}
+        Err(error) => pods.errors.push(error),
+    }
+    Vec::new()
+}

@@ -1,0 +1,63 @@
+//! Making a reconcile known: in the status, and in events.
+
+mod commands;
+mod events;
+mod facts;
+mod heartbeat;
+mod pods;
+mod status;
+mod verdict;
+
+pub use facts::Facts;
+
+use super::{memory::Memory, schedule::Attempt};
+use crate::{
+    api::check_now_of,
+    model::{Action, ApiError, Context, Report, Restart},
+};
+
+/// The status is written by the same rule as a copy: conditional on the snapshot's version.
+pub async fn report(
+    context: &impl Context,
+    facts: &Facts<'_>,
+    memory: &mut Memory,
+    attempt: Attempt,
+) -> Report {
+    let Facts { snapshot, plan, outcome, .. } = *facts;
+    let way = memory.sighting.as_ref().map(|sighting| sighting.way.text.clone());
+    let mut report = Report {
+        events: events::of_repairs(facts),
+        following: way.zip(memory.answer().cloned()),
+        ..Report::default()
+    };
+    match &plan.action {
+        Action::Restart(Restart::Unconfirmed(error)) => {
+            return Report { error: Some(error.clone()), ..report };
+        }
+        Action::Restart(_) => return report,
+        _ if attempt.retries_quietly() && outcome.errors().any(|it| *it == ApiError::Conflict) => {
+            return report;
+        }
+        _ => {}
+    }
+    if !snapshot.pods.loading {
+        report.refreshable = pods::mounting(snapshot, &std::mem::take(&mut memory.unrefreshed));
+    }
+
+    let now = context.now();
+    let mut built = status::build(facts, context.survey(), memory, now);
+    let rest = memory.status_written_at.map(|at| now.tick.saturating_sub(at));
+    if heartbeat::is_worth_writing(snapshot.status(), &mut built.status, rest)
+        || snapshot.is_requested()
+    {
+        report.error = context.write_status(&snapshot.sync, &built.status).await.err();
+        memory.status_write_failed = report.error.is_some();
+        if report.error.is_none() {
+            memory.status_written_at = Some(context.now().tick);
+            memory.check_now = Some(check_now_of(&snapshot.sync).to_owned());
+            report.events.extend(events::of_transitions(snapshot.status(), &built.status));
+            report.converged_in = built.converged_in;
+        }
+    }
+    Report { status: Some(built.status), outdated_at: built.outdated_at, ..report }
+}

@@ -1,0 +1,256 @@
+//! Wrong controllers, made by wrapping the traits around the right one.
+
+use std::{cell::RefCell, collections::BTreeMap, future::pending, rc::Rc, time::Duration};
+
+use futures::FutureExt;
+
+use crate::{
+    api::{ConnectionSync, ConnectionSyncStatus, Selector},
+    model::{
+        ApiError, Cluster, Context, Database, Entry, Freshness, Kind, Kubernetes, Peer, Place, Pod,
+        Read, Reply, Survey, Write,
+    },
+    reconcile::worker::work,
+    simulate::{
+        promise::Promise,
+        run::run_with,
+        scenario::Scenario,
+        world::{ledger::expected_identity, state::Process},
+    },
+    support::clock::{Clock, Now},
+    value::Answer,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bug {
+    /// Two other halls that agree outvote the database.
+    Voting,
+    /// `\xff\xff/connection_string` repeats the client's own file when no coordinator answers.
+    TrustingTheEchoKey,
+    AskingBeforeTheSnapshot,
+    UnconditionalWrite,
+    ConfigMapBeforeStatus,
+    ComparingIdsOnly,
+    NoIdentityCheck,
+    NoTimer,
+    IgnoringHolds,
+    NoDialBeforeOverwriting,
+    OverwritingAHandEdit,
+    TrustingACachedSpec,
+    PinningWithoutADescription,
+    /// A string that once led to a second database stays in disgrace after that one is accepted.
+    ShunningTheAcceptedDatabase,
+    DiallingAStranger,
+    OverwritingAWrongTarget,
+    QuotingAWrongTarget,
+    ForgettingWhatItReplaced,
+}
+
+pub fn broken_by(bug: Bug, scenario: Option<&Scenario>, seed: u64) -> Option<Promise> {
+    let program = Rc::new(move |inner: Rc<Process>| {
+        let mutant =
+            Mutant { inner: inner.clone(), bug, held: Rc::default(), shunned: Rc::default() };
+        async move { work(&mutant, &inner.triggers, &inner.is_leader, |round| inner.end(round)).await }
+            .boxed_local()
+    });
+    Some(run_with(program, scenario, seed, None).violation?.promise)
+}
+
+#[derive(Clone)]
+struct Mutant {
+    inner: Rc<Process>,
+    bug: Bug,
+    /// An answer to give in place of asking.
+    held: Rc<RefCell<Option<Reply>>>,
+    shunned: Rc<RefCell<BTreeMap<String, Reply>>>,
+}
+
+impl Mutant {
+    fn identity(&self) -> Option<String> {
+        expected_identity(&self.inner.hall.sync()).map(Into::into)
+    }
+
+    fn verified(&self) -> Option<String> {
+        self.inner.hall.sync().status.as_ref()?.connection_string.clone()
+    }
+
+    fn pretend(&self, text: &str) -> Option<Reply> {
+        let answer = Answer::from_foundationdb(text, Some(self.identity()?)).ok()?;
+        Some(Reply { answer: Rc::new(answer), client: "a mutant".into() })
+    }
+
+    fn majority(&self) -> Option<Reply> {
+        let peers = self.inner.peers.borrow();
+        let others = peers.iter().filter(|sync| sync.spec.hall != self.inner.hall.setup.name);
+        let mut votes = others.map(|sync| sync.status.as_ref()?.connection_string.as_deref());
+        let first = votes.next()??;
+        self.pretend(votes.next()?.filter(|second| *second == first)?)
+    }
+
+    fn misread(&self, entry: Rc<Entry>) -> Rc<Entry> {
+        let id = |text: &str| text.split_once('@').map(|(id, _)| id.to_owned());
+        match self.verified().filter(|_| self.bug == Bug::ComparingIdsOnly) {
+            Some(ours)
+                if id(&ours).is_some() && entry.text.as_deref().and_then(id) == id(&ours) =>
+            {
+                Rc::new(Entry { text: Some(ours.into()), ..(*entry).clone() })
+            }
+            _ => entry,
+        }
+    }
+}
+
+fn with_identity(reply: &Reply, identity: String) -> Reply {
+    Reply { answer: Rc::new(Answer { identity, ..(*reply.answer).clone() }), ..reply.clone() }
+}
+
+impl Clock for Mutant {
+    fn now(&self) -> Now {
+        self.inner.now()
+    }
+
+    async fn sleep(&self, duration: Duration) {
+        let is_idle = !self.inner.witness.borrow().is_in_a_reconcile;
+        if self.bug == Bug::NoTimer && is_idle && duration > Duration::from_secs(4) {
+            pending::<()>().await;
+        }
+        self.inner.sleep(duration).await;
+    }
+}
+
+impl Kubernetes for Mutant {
+    async fn sync(&self, freshness: Freshness) -> Read<ConnectionSync> {
+        let (hall, is_first) = (&self.inner.hall, !self.inner.witness.borrow().is_in_a_reconcile);
+        let is_cached = self.bug == Bug::TrustingACachedSpec && !is_first;
+        let read = self.inner.sync(if is_cached { Freshness::Any } else { freshness }).await?;
+        let Some(mut sync) = read.map(Rc::unwrap_or_clone) else { return Ok(None) };
+        if is_first {
+            self.held.take();
+        }
+        match self.bug {
+            Bug::AskingBeforeTheSnapshot if is_first => {
+                if let Some(way) = self.verified() {
+                    self.held.replace(self.inner.ask(&way).await.ok());
+                }
+            }
+            Bug::PinningWithoutADescription if hall.text(&hall.sites[0]).as_deref() == Some("") => {
+                sync.spec.source.foundation_db.as_mut().unwrap().cluster = None;
+            }
+            Bug::OverwritingAWrongTarget => {
+                sync.spec.targets.iter_mut().for_each(|it| it.adopt = true)
+            }
+            _ => {}
+        }
+        Ok(Some(Rc::new(sync)))
+    }
+
+    async fn cluster(&self, place: &Place, freshness: Freshness) -> Read<Cluster> {
+        Ok(self.inner.cluster(place, freshness).await?.map(Rc::unwrap_or_clone).map(|cluster| {
+            let hold = cluster.hold.filter(|_| self.bug != Bug::IgnoringHolds);
+            Rc::new(Cluster { hold, status: self.misread(cluster.status.clone()), ..cluster })
+        }))
+    }
+
+    async fn entry(&self, place: &Place, freshness: Freshness) -> Read<Entry> {
+        Ok(self.inner.entry(place, freshness).await?.map(|entry| self.misread(entry)))
+    }
+
+    fn pods(&self, namespace: &str, selector: &Selector) -> Result<Option<Vec<Rc<Pod>>>, ApiError> {
+        self.inner.pods(namespace, selector)
+    }
+
+    fn peers(&self, sync: &ConnectionSync) -> Vec<Peer> {
+        let is_named = self.bug == Bug::DiallingAStranger;
+        self.inner.peers(sync).into_iter().map(|peer| Peer { is_named, ..peer }).collect()
+    }
+
+    fn sees(&self, namespace: &str) -> bool {
+        self.inner.sees(namespace)
+    }
+
+    async fn write(&self, write: &Write) -> Result<Rc<Entry>, ApiError> {
+        let (hall, mut write) = (&self.inner.hall, write.clone());
+        match self.bug {
+            Bug::UnconditionalWrite => write.over = hall.entry(&write.place),
+            Bug::ConfigMapBeforeStatus if write.place.kind == Kind::Cluster => {
+                let place = hall.sites[1].place.clone();
+                let first = Write::new(place.clone(), hall.entry(&place), write.text.clone());
+                self.inner.write(&Write { wake_operator: true, ..first }).await?;
+            }
+            Bug::ForgettingWhatItReplaced => {
+                write.over =
+                    write.over.map(|over| Rc::new(Entry { text: None, ..(*over).clone() }));
+            }
+            _ => {}
+        }
+        self.inner.write(&write).await
+    }
+
+    async fn write_status(
+        &self,
+        over: &ConnectionSync,
+        status: &ConnectionSyncStatus,
+    ) -> Result<(), ApiError> {
+        let (hall, mut status) = (&self.inner.hall, status.clone());
+        if self.bug == Bug::QuotingAWrongTarget {
+            status
+                .warnings
+                .extend(hall.sites.iter().filter_map(|site| Some(hall.text(site)?.to_string())));
+        }
+        self.inner.write_status(over, &status).await
+    }
+}
+
+impl Context for Mutant {
+    type Database = Self;
+
+    async fn database(
+        &self,
+        _: &ConnectionSync,
+        _: Option<&str>,
+        _: Freshness,
+    ) -> Result<Self, String> {
+        Ok(self.clone())
+    }
+
+    fn survey(&self) -> Option<Survey> {
+        None
+    }
+}
+
+impl Database for Mutant {
+    async fn ask(&self, way: &str) -> Result<Reply, String> {
+        if let Some(held) = self.held.borrow().clone() {
+            return Ok(held);
+        }
+        match (self.bug, self.inner.ask(way).await, self.identity()) {
+            (Bug::Voting, Ok(reply), _) => Ok(self.majority().unwrap_or(reply)),
+            (Bug::TrustingTheEchoKey, Err(error), _) => self.pretend(way).ok_or(error),
+            (Bug::NoIdentityCheck, Ok(reply), Some(ours)) => Ok(with_identity(&reply, ours)),
+            (Bug::NoDialBeforeOverwriting, Ok(reply), Some(ours))
+                if reply.answer.identity == ours =>
+            {
+                Ok(self.held.borrow_mut().insert(reply).clone())
+            }
+            (Bug::ShunningTheAcceptedDatabase, Ok(reply), Some(ours))
+                if reply.answer.identity != ours =>
+            {
+                self.shunned
+                    .borrow_mut()
+                    .insert(way.to_owned(), with_identity(&reply, "another".into()));
+                Ok(reply)
+            }
+            (_, asked, _) => {
+                asked.or_else(|error| self.shunned.borrow().get(way).cloned().ok_or(error))
+            }
+        }
+    }
+
+    async fn diagnose(&self, way: &str) -> Option<String> {
+        self.inner.diagnose(way).await
+    }
+
+    async fn reaches_every_coordinator(&self, answer: &Answer) -> bool {
+        self.bug == Bug::OverwritingAHandEdit || self.inner.reaches_every_coordinator(answer).await
+    }
+}

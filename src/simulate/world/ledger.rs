@@ -1,0 +1,52 @@
+//! Keeping a hall's ledger.
+
+use super::{database::UNRELATED, state::Hall};
+use crate::{
+    api::{ConnectionSync, Mode},
+    simulate::promise::Promise,
+};
+
+/// A person's choice, or else the pin.
+pub fn expected_identity(sync: &ConnectionSync) -> Option<&str> {
+    let chosen = Some(sync.spec.identity.as_str()).filter(|identity| !identity.is_empty());
+    chosen.or_else(|| sync.status.as_ref()?.identity.as_deref())
+}
+
+impl Hall {
+    pub fn fail(&self, promise: Promise, detail: &str) {
+        self.simulation.fail(promise, format!("in hall {}, {detail}", self.setup.name));
+    }
+
+    pub fn is_held(&self) -> bool {
+        let api = self.simulation.api.borrow();
+        self.operators_sites().and_then(|[status, _]| api.object(&status.place)?.hold()).is_some()
+    }
+
+    /// Whether one of the operator's copies names the unrelated database.
+    pub fn is_astray(&self) -> bool {
+        let unrelated = &self.simulation.databases.borrow().generations[UNRELATED];
+        let mut texts =
+            self.operators_sites().into_iter().flatten().filter_map(|site| self.text(site));
+        texts.any(|text| unrelated.is_spelled(&text))
+    }
+
+    /// After each change of the operator's objects or the ConnectionSync.
+    pub fn take_stock(&self) {
+        let (now, sync, mut ledger) =
+            (self.simulation.now(), self.sync(), self.ledger.borrow_mut());
+        ledger.held_since = ledger.held_since.or(Some(now)).filter(|_| self.is_held());
+        ledger.observed_since =
+            ledger.observed_since.or(Some(now)).filter(|_| sync.spec.mode == Mode::Observe);
+        if let Some(identity) = expected_identity(&sync)
+            && ledger.identities.last().is_none_or(|(last, _)| last != identity)
+        {
+            ledger.identities.last_mut().into_iter().for_each(|(_, until)| *until = Some(now));
+            ledger.identities.push((identity.to_owned(), None));
+        }
+        ledger.was_pointed_astray |= ledger.identities.is_empty() && self.is_astray();
+        let status = self.operators_sites().and_then(|[status, _]| self.text(status));
+        if let Some(text) = status.filter(|text| !ledger.statuses.contains(text)) {
+            ledger.statuses.push(text);
+        }
+    }
+}
