@@ -1,5 +1,7 @@
 //! What a person asks for.
 
+#![expect(dead_code, reason = "KubeSchema's copy of the spec never reads `unreadable`")]
+
 use std::{collections::BTreeMap, time::Duration};
 
 use kube::{CustomResource, KubeSchema};
@@ -86,7 +88,6 @@ pub struct ConnectionSyncSpec {
 
     /// Why this version cannot read the stored object, of which this is then only a part.
     #[serde(skip)]
-    #[allow(dead_code, reason = "KubeSchema's copy of this struct never reads it")]
     pub unreadable: Option<String>,
 }
 

@@ -43,7 +43,7 @@ impl Workers {
             match change {
                 Change::ListBegan => listing = Some(HashSet::new()),
                 Change::Listed(object) => {
-                    listing.get_or_insert_default().extend([record(object, true)])
+                    listing.get_or_insert_default().extend([record(object, true)]);
                 }
                 // Workers start only now, so that each sees all its peers from the first.
                 Change::ListEnded => {

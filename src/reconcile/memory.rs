@@ -156,7 +156,7 @@ impl Memory {
             // A write that failed may have landed all the same.
             match result {
                 Ok(()) | Err(ApiError::Failed(_)) if write.place.kind == Kind::Cluster => {
-                    self.owes_wake = true
+                    self.owes_wake = true;
                 }
                 Ok(()) if write.wake_operator => self.owes_wake = false,
                 _ => {}

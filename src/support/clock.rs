@@ -55,32 +55,7 @@ impl Clock for SystemClock {
     }
 }
 
-/// The first multiple of `beat` from `from` on. An idle process spends more on waking with cold
-/// caches than on its work, so routines that fall on a common beat cost a fraction of lone ones.
-pub fn next_beat(from: Tick, beat: Duration) -> Tick {
-    let past = from.as_nanos().checked_rem(beat.as_nanos()).filter(|&past| past > 0);
-    past.map_or(from, |past| {
-        from.saturating_sub(Duration::from_nanos_u128(past)).saturating_add(beat)
-    })
-}
-
 /// `first`, doubled `doublings` times, and never more than `limit`.
 pub fn doubled(first: Duration, doublings: u32, limit: Duration) -> Duration {
     first.saturating_mul(1 << doublings.min(20)).min(limit)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn any_period_has_a_next_beat() {
-        let seconds = Duration::from_secs;
-        assert_eq!(
-            [10, 11, 15].map(|from| next_beat(seconds(from), seconds(5))),
-            [10, 15, 15].map(seconds)
-        );
-        assert_eq!(next_beat(seconds(7), Duration::ZERO), seconds(7));
-        assert_eq!(next_beat(Duration::MAX, seconds(7)), Duration::MAX);
-    }
 }

@@ -93,3 +93,44 @@ fn others<'a>(sync: &ConnectionSync, peers: &'a [Peer]) -> impl Iterator<Item = 
 fn order(peer: &Peer) -> impl Ord {
     (&peer.sync.spec.hall, &peer.remote, namespace_of(&peer.sync), name_of(&peer.sync))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn hall(namespace: &str, identity: &str, secret: Option<&str>, allows: &str) -> ConnectionSync {
+        let metadata =
+            json!({"namespace": namespace, "annotations": {annotation::ALLOW_FROM: allows}});
+        let source = json!({"foundationDB": {"cluster": "fdb", "secretName": secret}});
+        let spec = json!({"database": "db", "hall": namespace, "source": source});
+        let sync = json!({"metadata": metadata, "spec": spec, "status": {"identity": identity}});
+        serde_json::from_value(sync).unwrap()
+    }
+
+    #[test]
+    fn credentials_follow_only_a_hall_that_the_owner_named() {
+        let (plain, tls) = ("db:x@127.0.0.1:4500", "db:x@127.0.0.1:4500:tls");
+        #[rustfmt::skip]
+        let rows = [
+            // Our Secret and allow-from; their namespace, identity and string; named by a flag.
+            (Some("tls"), "",     "ours",   "other", tls,   false, true),
+            (Some("tls"), "",     "theirs", "same",  tls,   false, false),
+            (Some("tls"), "",     "theirs", "same",  plain, false, false),
+            (None,        "",     "theirs", "same",  tls,   false, false),
+            (None,        "",     "theirs", "same",  plain, false, true),
+            (None,        "",     "theirs", "other", plain, false, false),
+            (Some("tls"), "",     "theirs", "same",  tls,   true,  true),
+            (Some("tls"), "",     "theirs", "other", tls,   true,  false),
+            (Some("tls"), "theirs", "theirs", "same", tls,  false, true),
+        ];
+        for row @ (secret, allows, namespace, identity, string, is_named, expected) in rows {
+            // Their consent is never ours.
+            let sync = hall(namespace, identity, None, "ours").into();
+            let peer = Peer { sync, remote: None, is_named };
+            let ours = hall("ours", "same", secret, allows);
+            assert_eq!(may_lead(&ours, Some("same"), &peer, string), expected, "{row:?}");
+        }
+    }
+}

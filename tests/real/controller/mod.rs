@@ -5,6 +5,7 @@ mod crd;
 mod promises;
 mod recovery;
 mod targets;
+mod versions;
 mod ways_in;
 
 use serde_json::{Value as Json, json};
@@ -21,6 +22,7 @@ pub fn tests() -> Vec<Test> {
         promises::tests(),
         recovery::tests(),
         targets::tests(),
+        versions::tests(),
         ways_in::tests(),
     ]
     .concat()

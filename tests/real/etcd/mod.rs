@@ -7,6 +7,8 @@ mod lists;
 mod partition;
 mod pods;
 mod security;
+mod strangers;
+mod wrong_targets;
 
 use std::net::{IpAddr, TcpListener};
 
@@ -22,6 +24,8 @@ pub fn tests() -> Vec<Test> {
         lists::tests(),
         health::tests(),
         security::tests(),
+        strangers::tests(),
+        wrong_targets::tests(),
         pods::tests(),
         check::tests(),
         join::tests(),
