@@ -1,5 +1,5 @@
 version: 1
-about: An operator pass that was in flight reverts a repair once, which is no contest.
+about: An operator's reconcile that was in flight reverts a repair once, which is no contest.
 
 halls:
   - {name: a, serverSideApply: true}

@@ -1,5 +1,5 @@
 version: 1
-about: A pass stalls with an answer in hand while the database moves on, and its write fails.
+about: A reconcile stalls with an answer in hand while the database moves on, and its write fails.
 
 halls:
   - {name: a}
@@ -12,13 +12,13 @@ steps:
   - trap: {hall: a, at: beforeStatusWrite, pause: 1m}
   - changeCoordinators: b
   - wait: 15s
-  - note: The frozen pass holds G1. Hall a's own operator now moves the database to G2.
+  - note: The frozen reconcile holds G1. Hall a's own operator now moves the database to G2.
   - changeCoordinators: a
   - expect: {hall: a, within: 5s, holds: G2}
   - wait: 1m
   - expect: {hall: a, holds: G2, reason: InSync, writes: 0}
 
-  - note: The same with a pass that stalls before it has decided anything.
+  - note: The same with a reconcile that stalls before it has decided anything.
   - trap: {hall: a, at: afterAnswer, pause: 1m}
   - wait: 15s
   - changeCoordinators: a

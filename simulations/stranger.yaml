@@ -1,5 +1,5 @@
 version: 1
-about: >
+about: >-
   A stranger poses as a hall while the database is out of reach. It gets no password and raises no alarm.
 halls:
   - {name: a, credentials: true}

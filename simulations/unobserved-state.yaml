@@ -11,7 +11,7 @@ steps:
   - start: a
   - expect: {hall: a, within: 2s, reason: InSync}
 
-  - note: Two changes fall between two passes. G1 is never seen, and never written.
+  - note: Two changes fall between two reconciles. G1 is never seen, and never written.
   - changeCoordinators: b
   - wait: 2s
   - changeCoordinators: b

@@ -1,5 +1,5 @@
 version: 1
-about: >
+about: >-
   Mistyped keys name another service's URL, its settings and a whole file. Only the real copy is repaired.
 database: etcd
 halls:

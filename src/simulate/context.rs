@@ -31,7 +31,7 @@ const CLIENT: &str = "the simulator";
 pub fn hallsync() -> Program {
     Rc::new(|process| {
         async move {
-            work(&process, &process.triggers, &process.is_leader, |round| process.end(round)).await
+            work(&process, &process.triggers, &process.is_leader, |round| process.end(round)).await;
         }
         .boxed_local()
     })

@@ -246,7 +246,9 @@ spec:
                 items:
                   properties:
                     adopt:
-                      description: "Overwrite a Foreign value: one that does not parse, or that names another database."
+                      description: >-
+                        Overwrite a Foreign value, one that is not plainly this database's, if it is a
+                        single line.
                       type: boolean
                     configMap:
                       description: A ConfigMap. A missing one is created, in this namespace only.
@@ -393,6 +395,13 @@ spec:
                   - error
                   - way
                   type: object
+                type: array
+              formerEndpoints:
+                description: |-
+                  Client URLs that etcd's members once had. A listed target that resembles no member, past or
+                  present, is Foreign.
+                items:
+                  type: string
                 type: array
               generationID:
                 description: The generation ID of that string.
@@ -636,6 +645,23 @@ spec:
                       description: The generation ID that it holds.
                       nullable: true
                       type: string
+                    leadsTo:
+                      description: >-
+                        The second database that its string leads to. While that stands, the copy is
+                        not overwritten.
+                      nullable: true
+                      properties:
+                        clone:
+                          description: >-
+                            It has the ID of the database that the hall then belonged to, and another
+                            answer.
+                          type: boolean
+                        identity:
+                          description: Its cluster ID.
+                          type: string
+                      required:
+                      - identity
+                      type: object
                     message:
                       description: More about the state.
                       nullable: true

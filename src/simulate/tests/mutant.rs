@@ -137,7 +137,7 @@ impl Kubernetes for Mutant {
                 sync.spec.source.foundation_db.as_mut().unwrap().cluster = None;
             }
             Bug::OverwritingAWrongTarget => {
-                sync.spec.targets.iter_mut().for_each(|it| it.adopt = true)
+                sync.spec.targets.iter_mut().for_each(|it| it.adopt = true);
             }
             _ => {}
         }
@@ -171,7 +171,10 @@ impl Kubernetes for Mutant {
     async fn write(&self, write: &Write) -> Result<Rc<Entry>, ApiError> {
         let (hall, mut write) = (&self.inner.hall, write.clone());
         match self.bug {
-            Bug::UnconditionalWrite => write.over = hall.entry(&write.place),
+            Bug::UnconditionalWrite => match self.inner.write(&write).await {
+                Err(ApiError::Conflict) => write.over = hall.entry(&write.place),
+                result => return result,
+            },
             Bug::ConfigMapBeforeStatus if write.place.kind == Kind::Cluster => {
                 let place = hall.sites[1].place.clone();
                 let first = Write::new(place.clone(), hall.entry(&place), write.text.clone());

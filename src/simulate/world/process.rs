@@ -105,7 +105,9 @@ impl Process {
             hall.simulation.time.sleep(hall.simulation.millis(50..=200)).await;
             self.pods
                 .replace(Some(hall.pods.iter().map(|pod| pod.object.borrow().clone()).collect()));
-            self.triggers.post(Trigger::Cosmetic);
+            if hall.setup.triggers != TriggerSet::None {
+                self.triggers.post(Trigger::Cosmetic);
+            }
             self.deliver_events().await;
         };
         futures::future::join(watches, (hall.simulation.program)(self.clone())).await;

@@ -1,4 +1,4 @@
-//! Halls converge on what the database says, whichever trigger starts the pass.
+//! Halls converge on what the database says, whichever trigger starts the reconcile.
 
 use std::{path::Path, sync::Arc, time::Duration};
 
@@ -28,7 +28,7 @@ pub fn tests() -> Vec<Test> {
         tests![
             three_halls_follow_a_real_etcd,
             a_fleet_triggered_at_once_shares_a_few_connections,
-            each_trigger_starts_a_pass,
+            each_trigger_starts_a_reconcile,
             observe_reports_and_writes_no_copy,
             a_v1_config_map_is_found_and_a_mangled_one_is_repaired,
             a_controller_serves_only_its_hall_and_stops_cleanly,
@@ -139,7 +139,7 @@ fn the_timer_alone_moves_every_hall(lab: &Lab) {
     halls.iter().for_each(|(hall, _)| hall.wait_for_copies(&string));
 }
 
-fn each_trigger_starts_a_pass(lab: &Lab) {
+fn each_trigger_starts_a_reconcile(lab: &Lab) {
     let mut database = lab.foundationdb();
     let hall = lab.hall("a", &database.string(), &json!({"interval": "1h"}));
     lab.pod("storage", &hall.pod_labels());

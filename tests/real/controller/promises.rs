@@ -1,4 +1,4 @@
-//! The five promises of `docs/guarantees.md`, one test each, and the races that threaten them.
+//! The first five promises of `docs/guarantees.md`, one test each, and the races that threaten them.
 
 use std::{fs, os::unix::fs::MetadataExt};
 
@@ -14,7 +14,7 @@ use crate::{
 pub fn tests() -> Vec<Test> {
     on_foundationdb![
         only_the_databases_answer_is_written_never_a_vote_a_seed_or_a_report,
-        a_stalled_pass_cannot_put_an_older_string_back,
+        a_stalled_reconcile_cannot_put_an_older_string_back,
         no_answer_means_no_write_and_an_unknown_verdict,
         once_faults_stop_what_may_be_written_converges_and_the_rest_is_explained,
         only_the_named_field_changes_and_nothing_is_deleted,
@@ -52,7 +52,7 @@ fn only_the_databases_answer_is_written_never_a_vote_a_seed_or_a_report(lab: &La
     }
 }
 
-fn a_stalled_pass_cannot_put_an_older_string_back(lab: &Lab) {
+fn a_stalled_reconcile_cannot_put_an_older_string_back(lab: &Lab) {
     let mut database = lab.foundationdb();
     let targets = json!({"targets": [config_map_target("app")]});
     let hall = lab.hall("a", &database.string(), &targets);

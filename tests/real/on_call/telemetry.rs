@@ -142,6 +142,8 @@ fn readiness_waits_for_the_caches_and_liveness_for_nothing(lab: &Lab) {
     assert_shows(&get("/readyz?verbose=1").1, &["[+]caches ok readyz check passed"]);
     eventually_eq("hallsync_in_sync", &Some(1.0), || in_sync(&controller));
     proxy.cut();
-    eventually("a failed pass", || controller.log().contains("could not finish").then_some(()));
+    eventually("a failed reconcile", || {
+        controller.log().contains("could not finish").then_some(())
+    });
     assert_eq!(get("/livez"), (200, "ok".into()));
 }
