@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use super::{audit::Audited, grouping};
 use crate::{
-    api::{ConnectionSync, Reason, Truth, annotation},
+    api::{ConnectionSync, Reason, Truth},
     cli::{
         overview::{Database, Hall},
         sites::{Sites, as_yours},
@@ -79,14 +79,10 @@ fn commands(writes: &[Write]) -> Vec<String> {
         let Some(over) = &write.over else { continue };
         // A second patch of one object would fail on the version that the first has moved.
         let patch = patches.entry(Place { key: None, ..write.place.clone() }).or_default();
-        let replaced =
-            patch["metadata"]["annotations"][annotation::REPLACED].as_str().map(Into::into);
-        let over =
-            Rc::new(Entry { replaced: replaced.or(over.replaced.clone()), ..(**over).clone() });
-        let earlier = std::mem::replace(
-            patch,
-            mending_patch(&Write { over: Some(over.clone()), ..write.clone() }),
-        );
+        // With the old value, the patch would quote it in `hallsync.dev/replaced`.
+        let unquoted = Some(Rc::new(Entry { text: None, ..(**over).clone() }));
+        let next = mending_patch(&Write { over: unquoted, ..write.clone() });
+        let earlier = std::mem::replace(patch, next);
         for (key, value) in earlier["data"].as_object().into_iter().flatten() {
             patch["data"][key] = value.clone();
         }

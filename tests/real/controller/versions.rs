@@ -40,7 +40,7 @@ fn an_object_of_a_later_version_costs_only_itself(lab: &Lab) {
     assert!(unknown.sync.wait_for("Unverified").contains("Rehearse"));
     assert_eq!(unknown.copies(), [old.as_str(); 2]);
 
-    let peer = || known.sync.status()["halls"][0]["reason"].take();
+    let peer = || known.sync.status()["halls"][0]["reason"].clone();
     eventually_eq("the other hall", "Unreadable", peer);
     let shown = run(&mut lab.hallsync(&["status", "-n", &lab.namespace]));
     assert!(

@@ -17,8 +17,8 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-fn with_password(lab: &Lab, etcd: &mut Etcd) -> Csync {
-    enable_authentication(etcd);
+/// An etcd that asks for no password accepts any.
+fn with_password(lab: &Lab, etcd: &Etcd) -> Csync {
     let user = json!({"username": "watcher", "password": "first"});
     lab.objects(Kind::Secret).create(&json!({"metadata": {"name": "access"}, "stringData": user}));
     sync(lab, "main", &json!({"endpoints": etcd.client_urls(), "secretName": "access"}), &json!({}))
@@ -38,7 +38,8 @@ fn claim_to_be_a_hall(lab: &Lab, namespace: &str, ours: &Csync, endpoints: &str)
 
 fn a_stranger_who_copies_our_status_is_never_dialled(lab: &Lab) {
     let mut etcd = lab.etcd(1);
-    let ours = with_password(lab, &mut etcd);
+    enable_authentication(&mut etcd);
+    let ours = with_password(lab, &etcd);
     // It sees the stranger's namespace, as one that serves every namespace does.
     let theirs = lab.another_namespace();
     let mut command = lab.controller_command("a");
@@ -49,7 +50,7 @@ fn a_stranger_who_copies_our_status_is_never_dialled(lab: &Lab) {
     let server = TcpListener::bind((lab.site.address(), 2379)).unwrap();
     server.set_nonblocking(true).unwrap();
     claim_to_be_a_hall(lab, &theirs, &ours, &format!("http://{}", server.local_addr().unwrap()));
-    eventually_eq("the other hall", "b", || ours.status()["halls"][0]["hall"].take());
+    eventually_eq("the other hall", "b", || ours.status()["halls"][0]["hall"].clone());
     etcd.members[0].process.terminate();
 
     ours.wait_for("Unverified");
@@ -60,7 +61,7 @@ fn a_stranger_who_copies_our_status_is_never_dialled(lab: &Lab) {
 
 fn a_hall_that_its_owner_named_still_comes_to_the_rescue(lab: &Lab) {
     let mut etcd = lab.etcd(1);
-    let ours = with_password(lab, &mut etcd);
+    let ours = with_password(lab, &etcd);
     let theirs = lab.another_namespace();
     let start = || {
         let mut command = lab.controller_command("a");
