@@ -192,7 +192,7 @@ impl Process {
     }
 
     pub fn descriptors(&self) -> usize {
-        fs::read_dir(format!("/proc/{}/fd", self.id())).map_or(0, Iterator::count)
+        descriptors(self.id())
     }
 }
 
@@ -213,6 +213,10 @@ impl Drop for Process {
 pub fn process_ids() -> impl Iterator<Item = u32> {
     let entries = fs::read_dir("/proc").unwrap().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+pub fn descriptors(id: u32) -> usize {
+    fs::read_dir(format!("/proc/{id}/fd")).map_or(0, Iterator::count)
 }
 
 pub fn kilobytes(id: u32, field: &str) -> u64 {

@@ -12,9 +12,13 @@ use std::{
     sync::Arc,
 };
 
+use serde_json::Value as Json;
+
 use super::{Identity, Lab, Site, find_on_path, replace_file};
 
 pub const HALLS: [&str; 3] = ["a", "b", "c"];
+/// Tells the lab's own clients from hallsync's.
+const LOG_GROUP: &str = "lab";
 
 /// What the database is, and how hallsync reaches it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,6 +121,10 @@ trait Backend {
     /// Waits until the database answers through `way`.
     fn read(&self, way: &str) -> String;
     fn wait_for_full_recovery(&self, _way: &str) {}
+    /// `Null` when there is none to be had.
+    fn status(&self, _way: &str) -> Json {
+        Json::Null
+    }
 }
 
 #[derive(Clone, Default)]
@@ -175,6 +183,12 @@ impl Lab {
             format!("{description}:{}@{}", random_id(), database.coordinators().join(","));
         database.create();
         database
+    }
+
+    /// A string with three coordinators at which nothing listens.
+    pub fn dead_string(&self, description: &str) -> String {
+        let addresses = [(); 3].map(|()| format!("{}:4500", self.site.address()));
+        format!("{description}:{}@{}", random_id(), addresses.join(","))
     }
 
     /// The `fdbcli` that hallsync finds in this lab.
@@ -247,6 +261,23 @@ impl FoundationDb {
     /// from seventy on the database delays it by minutes.
     pub fn wait_for_full_recovery(&self) {
         self.backend.wait_for_full_recovery(&self.string);
+    }
+
+    /// What real servers say to `status json`.
+    pub fn status(&self) -> Json {
+        self.backend.status(&self.string)
+    }
+
+    /// The log group of each client but the lab's, from where the operator looks before an upgrade.
+    pub fn log_groups(&self) -> Vec<String> {
+        let status = self.status();
+        let versions = status["cluster"]["clients"]["supported_versions"].as_array();
+        let clients = versions
+            .into_iter()
+            .flatten()
+            .filter_map(|version| version["max_protocol_clients"].as_array());
+        let groups = clients.flatten().filter_map(|client| client["log_group"].as_str());
+        groups.filter(|group| *group != LOG_GROUP).map(str::to_owned).collect()
     }
 
     /// Restarts these servers at new addresses, with their data, as happens to recreated pods.

@@ -8,7 +8,9 @@ use std::{
     time::Duration,
 };
 
-use super::{Backend, Server};
+use serde_json::Value as Json;
+
+use super::{Backend, LOG_GROUP, Server};
 use crate::lab::{Identity, Process, Ran, Site, eventually_within, find_on_path, run};
 
 /// An unoptimised build on a loaded machine needs this.
@@ -42,7 +44,9 @@ impl Servers {
 
     fn fdbcli(&self, way: &str, script: &str) -> Ran {
         let file = self.site.file("fdb.cluster", way);
-        run(self.command("fdbcli").arg("-C").arg(file).args(["--timeout", "30", "--exec", script]))
+        let mut command = self.command("fdbcli");
+        command.env("FDB_NETWORK_OPTION_TRACE_LOG_GROUP", LOG_GROUP);
+        run(command.arg("-C").arg(file).args(["--timeout", "30", "--exec", script]))
     }
 
     /// A command that timed out may have worked, and then says so when it is repeated.
@@ -52,6 +56,10 @@ impl Servers {
             let said = |words| ran.stdout.contains(words) || ran.stderr.contains(words);
             done.into_iter().any(said).then_some(())
         });
+    }
+
+    fn status(&self, way: &str) -> Json {
+        serde_json::from_str(&self.fdbcli(way, "status json").stdout).unwrap_or_default()
     }
 }
 
@@ -93,9 +101,7 @@ impl Backend for Servers {
 
     fn wait_for_full_recovery(&self, way: &str) {
         eventually_within(PATIENCE, "the database to drop its old logs", || {
-            let status: serde_json::Value =
-                serde_json::from_str(&self.fdbcli(way, "status json").stdout).ok()?;
-            (status["cluster"]["recovery_state"]["active_generations"] == 1).then_some(())
+            (self.status(way)["cluster"]["recovery_state"]["active_generations"] == 1).then_some(())
         });
     }
 }

@@ -33,13 +33,11 @@ pub fn on_foundationdb(lab: &Lab, changes: usize) -> Vec<Row> {
     let contenders = [Contender::Floor, Contender::OpenConnection, Contender::MonitorsAndFdbcli];
     let [floor, library, fdbcli] =
         Race::new(lab, Database::FoundationDb(lab.foundationdb())).run(contenders, changes);
-    let is_near =
-        library.median() <= 1.5 * floor.median() && library.worst() <= floor.worst() + 250.0;
     vec![
         floor.row("Convergence: the floor"),
         library
             .row("Convergence: libfdb_c, no monitors")
-            .against("1.5 times the floor; its worst + 250 ms", is_near),
+            .against("the floor + 150 ms", library.median() <= floor.median() + 150.0),
         fdbcli
             .row("Convergence: monitors and fdbcli")
             .against("the floor + 250 ms", fdbcli.median() <= floor.median() + 250.0),

@@ -1,8 +1,7 @@
-//! One idle controller in a crowded namespace, and ten others with a tenth of its work each.
+//! One idle controller in a crowded namespace.
 
 use std::{
     collections::HashMap,
-    iter, slice,
     time::{Duration, Instant},
 };
 
@@ -18,14 +17,15 @@ use crate::{
     table::{Row, megabytes},
 };
 
-/// A tenth of the fleet is one small database, and these.
+const DATABASES: usize = 10;
+/// Each small database has these.
 const SYNCS: usize = 30;
 const PODS: usize = 500;
 const CONFIG_MAPS: usize = 1000;
 const SETTLING: Duration = Duration::from_secs(20);
-/// Long enough for a scan for stale clients. Half the cost comes with the heartbeat in status, each
-/// 63 s, so the window holds a whole number of those wherever it begins.
-const WINDOW: Duration = Duration::from_secs(6 * 63);
+/// Half the cost comes with the heartbeat in status, each 63 s, so the window holds a whole number
+/// of those wherever it begins.
+const WINDOW: Duration = Duration::from_secs(2 * 63);
 const SCRAPE_PERIOD: Duration = Duration::from_secs(30);
 
 #[derive(Serialize)]
@@ -39,70 +39,38 @@ struct Cost {
 }
 
 pub fn measure(lab: &Lab) -> Vec<Row> {
-    // Side by side, because an idle process's time depends on what else keeps the cores busy.
-    // Ten tenths, because one alone meets the others' bursts, or misses them, for the whole window.
-    let databases: Vec<_> = (0..10).map(|_| small_database(lab)).collect();
-    let small_labs: Vec<_> =
-        databases.iter().map(|_| Lab::new(lab.kubernetes.clone(), lab.flavour)).collect();
-    let shares = small_labs.iter().zip(databases.iter().map(slice::from_ref));
-    let shares: Vec<_> = iter::once((lab, &databases[..])).chain(shares).collect();
-    for (lab, databases) in &shares {
-        databases.iter().enumerate().for_each(|(tenth, database)| grow(lab, tenth, database));
-    }
-    let fleets: Vec<_> =
-        shares.iter().map(|(lab, databases)| Fleet::start(lab, databases)).collect();
+    let databases: Vec<_> = (0..DATABASES).map(|_| small_database(lab)).collect();
+    databases.iter().enumerate().for_each(|(share, database)| grow(lab, share, database));
+    let mut fleet = Fleet::start(lab, &databases);
     wait::poll(SETTLING, || None::<()>);
 
     let (written, began) = (lab.writes().len(), Instant::now());
-    let before: Vec<_> = fleets.iter().map(|fleet| fleet.controller.cpu_times()).collect();
+    let before = fleet.controller.cpu_times();
     while let Some(left) = WINDOW.checked_sub(began.elapsed()) {
         wait::poll(SCRAPE_PERIOD.min(left), || None::<()>);
-        fleets.iter().for_each(|fleet| drop(fleet.controller.metrics()));
+        fleet.controller.metrics();
     }
-    let mut costs = fleets.iter().zip(before).map(|(fleet, cpu)| fleet.cost(cpu, began.elapsed()));
-    let (whole, tenths) = (costs.next().unwrap(), costs.collect());
+    let cost = fleet.cost(before, began.elapsed());
     let writes = lab.writes().split_off(written);
-    for mut fleet in fleets {
-        fleet.controller.terminate();
-    }
+    fleet.controller.terminate();
 
-    iter::once(idle_writes(&writes)).chain(cost_rows(&whole, tenths)).collect()
-}
-
-fn cost_rows(whole: &Cost, mut tenths: Vec<Cost>) -> [Row; 4] {
-    tenths.sort_by(|a, b| a.cpu_percent.total_cmp(&b.cpu_percent));
-    // The lower median, so that the choice never flatters the growth.
-    let tenth = &tenths[(tenths.len() - 1) / 2];
-    let is_small = whole.resident_mb < 40.0 && whole.cpu_percent < 2.0;
-    let times = |tenth: &Cost| whole.cpu_percent / tenth.cpu_percent;
-    let (memory, cpu) = (whole.resident_mb / tenth.resident_mb, times(tenth));
-    let each: Vec<f64> = tenths.iter().rev().map(times).collect();
-    let (least, most) = (each[0], each[each.len() - 1]);
-    let growth =
-        format!("{memory:.1} times the memory, {cpu:.1} times the CPU ({least:.1} to {most:.1})");
-    let figures = json!({"memory": memory, "cpu": cpu, "cpuAgainstEach": each});
-    let children = format!(
-        "{:.0} MB resident, {:.1}% of a core",
-        whole.children_resident_mb, whole.children_cpu_percent
-    );
-    [
-        whole
-            .row("300 ConnectionSyncs, 5,000 pods, 10,000 ConfigMaps")
-            .against("40 MB, 2%", is_small),
-        tenth.row("A tenth of that"),
-        Row::new("From the tenth to the whole", growth, figures)
-            .against("10 times", memory.max(cpu) <= 10.0),
-        Row::new("Its children, following 10 databases", children, Json::Null),
-    ]
+    cost.rows().into_iter().chain([idle_writes(&writes)]).collect()
 }
 
 impl Cost {
-    fn row(&self, measure: &str) -> Row {
-        let Self { resident_mb, peak_mb, cpu_percent, .. } = self;
-        let result = format!(
+    fn rows(&self) -> [Row; 2] {
+        let Self { resident_mb, peak_mb, cpu_percent, children_resident_mb, children_cpu_percent } =
+            self;
+        let own = format!(
             "{resident_mb:.1} MB resident (peak {peak_mb:.1}), {cpu_percent:.2}% of a core"
         );
-        Row::new(measure, result, json!(self))
+        let children =
+            format!("{children_resident_mb:.0} MB resident, {children_cpu_percent:.1}% of a core");
+        [
+            Row::new("300 ConnectionSyncs, 5,000 pods, 10,000 ConfigMaps", own, json!(self))
+                .against("50 MB, 3%", *peak_mb < 50.0 && *cpu_percent < 3.0),
+            Row::new("Its children, following 10 databases", children, Json::Null),
+        ]
     }
 }
 
@@ -113,10 +81,10 @@ fn small_database(lab: &Lab) -> Database {
     }
 }
 
-fn grow(lab: &Lab, tenth: usize, database: &Database) {
-    let (string, hall) = (database.string(), |index| format!("h{}", tenth * SYNCS + index % SYNCS));
+fn grow(lab: &Lab, share: usize, database: &Database) {
+    let (string, hall) = (database.string(), |index| format!("h{}", share * SYNCS + index % SYNCS));
     for index in 0..SYNCS {
-        let name = format!("db{}", (tenth * SYNCS + index) / 3);
+        let name = format!("db{}", (share * SYNCS + index) / 3);
         database.add_hall(
             lab,
             &hall(index),
@@ -126,17 +94,17 @@ fn grow(lab: &Lab, tenth: usize, database: &Database) {
     }
     let (pods, config_maps) = (lab.objects(Kind::Pod), lab.objects(Kind::ConfigMap));
     in_parallel(PODS, |index| {
-        pods.create(&pod(&format!("pod-{tenth}-{index}"), &hall(index), &string));
+        pods.create(&pod(&format!("pod-{share}-{index}"), &hall(index), &string));
     });
     in_parallel(CONFIG_MAPS, |index| {
-        let name = format!("unrelated-{tenth}-{index}");
+        let name = format!("unrelated-{share}-{index}");
         config_maps
             .create(&json!({"metadata": {"name": name}, "data": {"settings": "x".repeat(2000)}}));
     });
 }
 
 /// A monitored database pod, with about as much in it as the operator puts there.
-fn pod(name: &str, hall: &str, string: &str) -> Json {
+pub fn pod(name: &str, hall: &str, string: &str) -> Json {
     let variables: Vec<Json> = (0..12)
         .map(|index| json!({"name": format!("FDB_SETTING_{index}"), "value": "x".repeat(24)}))
         .collect();

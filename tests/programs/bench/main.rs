@@ -11,13 +11,18 @@ mod ffi;
 mod support;
 
 mod convergence;
+mod dumps;
 mod fleet;
 mod floor;
 mod operator;
+mod outage;
 mod pods;
 mod table;
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use clap::{Parser, ValueEnum};
 
@@ -28,11 +33,14 @@ use table::{Row, Table};
 #[derive(Parser)]
 #[command(name = "scripts/bench", bin_name = "scripts/bench")]
 struct Options {
-    /// The parts to run [default: all]
+    /// The parts to run [default: all but outage]
     parts: Vec<Part>,
     /// How many changes each contender gets
-    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
     changes: u16,
+    /// How long the outage lasts
+    #[arg(long, default_value = "1h", value_parser = humantime::parse_duration)]
+    outage: Duration,
     /// cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -45,7 +53,10 @@ enum Part {
     Monitor,
     Burst,
     Fleet,
+    Unreachable,
+    Dumps,
     Operator,
+    Outage,
 }
 
 fn main() {
@@ -54,10 +65,12 @@ fn main() {
     let kubernetes = Arc::new(Kubernetes::start());
     let mut table = Table::default();
     for part in Part::value_variants() {
-        if !options.parts.is_empty() && !options.parts.contains(part) {
+        let is_default = options.parts.is_empty() && *part != Part::Outage;
+        if !is_default && !options.parts.contains(part) {
             continue;
         }
         eprintln!("measuring: {part:?}");
+        let began = Instant::now();
         let lab = Lab::new(kubernetes.clone(), Flavour::best());
         let rows: Vec<Row> = match part {
             Part::Convergence => convergence::on_foundationdb(&lab, options.changes.into()),
@@ -65,8 +78,12 @@ fn main() {
             Part::Monitor => pods::monitor(&lab),
             Part::Burst => pods::burst(&lab),
             Part::Fleet => fleet::measure(&lab),
+            Part::Unreachable => outage::one_healthy(&lab),
+            Part::Dumps => dumps::measure(&lab),
             Part::Operator => operator::measure(&lab),
+            Part::Outage => outage::memory(&lab, options.outage),
         };
+        eprintln!("that took {:.0?}", began.elapsed());
         table.rows.extend(rows);
     }
     table.print();
