@@ -168,7 +168,7 @@ fn prometheus_is_given_every_replica_and_the_alert_rules(lab: &Lab) {
 
 fn the_image_and_the_chart_go_with_this_crate(_: &Lab) {
     let dockerfile = fs::read_to_string(Path::new(REPOSITORY).join("Dockerfile")).unwrap();
-    assert!(dockerfile.contains(&format!("FROM rust:{}-", env!("CARGO_PKG_RUST_VERSION"))));
+    assert!(dockerfile.contains(&format!("_IMAGE=rust:{}-", env!("CARGO_PKG_RUST_VERSION"))));
     let read = |name| documents(&fs::read_to_string(in_deploy(name)).unwrap()).remove(0);
     let user = &read("chart/values.yaml")["podSecurityContext"]["runAsUser"];
     assert!(dockerfile.contains(&format!("\nUSER {user}:{user}\n")));
