@@ -1,6 +1,7 @@
 //! The client library: the fast path, and what happens when it fails.
 
 use std::{
+    collections::HashMap,
     fs,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
@@ -16,7 +17,7 @@ use crate::{
     lab::{
         Controller, Flavour, Kind, Lab, eventually, eventually_eq, eventually_within,
         foundationdb::{NEXT_RELEASE, next_release, real_library},
-        process::processes_in,
+        process::{kilobytes, processes_in},
         run, stays,
     },
     runner::Test,
@@ -31,6 +32,7 @@ pub fn tests() -> Vec<Test> {
         a_killed_child_is_replaced_and_none_outlives_the_controller,
         silence_soon_after_a_failed_poll_is_noticed,
         a_child_that_nobody_needs_is_ended,
+        a_long_outage_renews_the_child_before_its_leak_adds_up,
         a_silent_database_holds_back_no_other_answer,
         the_library_is_found_in_the_client_directory_and_on_the_loaders_path,
     ];
@@ -123,7 +125,7 @@ fn silence_soon_after_a_failed_poll_is_noticed(lab: &Lab) {
 
     let before = answered();
     signal(controller.children()[0], Signal::KILL);
-    eventually("the pass after the failed poll", || (answered() > before).then_some(()));
+    eventually("the reconcile after the failed poll", || (answered() > before).then_some(()));
     database.stop_all();
     hall.sync.wait_for("Unverified");
 }
@@ -141,6 +143,41 @@ fn a_child_that_nobody_needs_is_ended(lab: &Lab) {
     });
     hall.add_sync(&json!({}));
     wait_until_reached_with(&hall, "libfdb_c");
+    assert!(!controller.log().contains("crashed"), "{}", controller.log());
+}
+
+fn a_long_outage_renews_the_child_before_its_leak_adds_up(lab: &Lab) {
+    let database = lab.small_foundationdb("mydb");
+    let healthy = lab.hall("a", &database.string(), &json!({}));
+    // Many ways in fail in a minute as often as one does in an hour.
+    for name in (0..8).map(|index| format!("dead{index}")) {
+        let seeds = [(); 6].map(|()| lab.dead_string(&name));
+        let source = json!({"foundationDB": {"seeds": seeds}});
+        lab.sync(&name, &json!({"database": name, "hall": "a", "source": source}));
+    }
+    let mut command = lab.controller_command("a");
+    command
+        .env("PATH", "/nonexistent")
+        .env("LD_LIBRARY_PATH", real_library().unwrap().parent().unwrap());
+    let controller = lab.start_controller(command);
+    healthy.sync.wait_for("InSync");
+
+    let (mut peaks, mut order) = (HashMap::new(), Vec::new());
+    eventually_within(Duration::from_mins(5), "a fourth child", || {
+        let children = controller.children();
+        assert!(children.len() <= 2, "a spent child has not ended: {children:?}");
+        assert_eq!(healthy.sync.ready()["reason"], "InSync");
+        for child in children {
+            let peak = peaks.entry(child).or_insert_with(|| {
+                order.push(child);
+                0
+            });
+            *peak = kilobytes(child, "VmHWM").max(*peak);
+        }
+        (order.len() > 3).then_some(())
+    });
+    assert!(peaks[&order[2]] < peaks[&order[0]] * 3 / 2, "{order:?}: {peaks:?}");
+    assert_eq!(healthy.sync.status()["reachedWith"], "libfdb_c");
     assert!(!controller.log().contains("crashed"), "{}", controller.log());
 }
 

@@ -1,8 +1,11 @@
 //! The clients through which hallsync asks FoundationDB.
 
 mod fdbcli;
+mod health;
 mod library;
+mod log_group;
 mod recordings;
+mod secrets;
 mod tls;
 
 use crate::{
@@ -11,7 +14,16 @@ use crate::{
 };
 
 pub fn tests() -> Vec<Test> {
-    [fdbcli::tests(), library::tests(), recordings::tests(), tls::tests()].concat()
+    [
+        fdbcli::tests(),
+        health::tests(),
+        library::tests(),
+        log_group::tests(),
+        recordings::tests(),
+        secrets::tests(),
+        tls::tests(),
+    ]
+    .concat()
 }
 
 #[track_caller]

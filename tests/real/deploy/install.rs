@@ -20,6 +20,7 @@ pub fn tests() -> Vec<Test> {
         with_no_values_one_deployment_serves_every_hall,
         the_kustomize_manifests_work_in_a_namespace_of_ones_choice,
         mistakes_in_the_values_are_named,
+        the_log_group_is_a_value,
         prometheus_is_given_every_replica_and_the_alert_rules,
         the_image_and_the_chart_go_with_this_crate,
         uninstalling_leaves_every_copy_as_it_is,
@@ -133,11 +134,20 @@ fn mistakes_in_the_values_are_named(lab: &Lab) {
         (json!({"leaseDuration": "1s"}), "leaseDuration"),
         (json!({"foundationdb": {"versions": [7.3]}}), "string"),
         (json!({"foundationdb": {"versions": ["7.3.1", "7.3.2"]}}), "lists 7.3 twice"),
+        (json!({"foundationdb": {"logGroup": "one:two"}}), "logGroup"),
         (json!({"secrets": [{"name": "*"}]}), "pattern"),
     ] {
         let refusal = release.template(&values).exited_with(1).stderr;
         assert!(refusal.contains(words), "{values} gave {refusal}");
     }
+}
+
+fn the_log_group_is_a_value(lab: &Lab) {
+    let release = Release::for_one_hall(lab, &json!({"foundationdb": {"logGroup": "platform"}}));
+    let container = &release.pod_template("hallsync-a")["spec"]["containers"][0];
+    assert!(items(&container["args"]).contains(&json!("--fdb-log-group=platform")));
+    assert!(release.controller("a").terminate().success());
+    assert!(!release.template(&json!({})).success().contains("--fdb-log-group"));
 }
 
 fn prometheus_is_given_every_replica_and_the_alert_rules(lab: &Lab) {
