@@ -2,15 +2,21 @@
 # Merge it into the cluster's manifest, beside the containers that podTemplate already lists.
 #
 # WARNING: this changes the pods' spec, so the operator rolls every one of them.
+#
+# The operator counts a pod as failing while any of its containers is not ready, and replaces it
+# after two hours by default. So the monitor has no probes, and never exits. Before you merge this,
+# make sure that every node can pull the image, and that the service account exists.
 spec:
   processes:
     general:
       podTemplate:
         spec:
           serviceAccountName: fdb-kubernetes
+          # Not among initContainers: there, an image that cannot be pulled would keep fdbserver down.
           containers:
             - name: hallsync-monitor
               image: hallsync:0.1.0
+              imagePullPolicy: IfNotPresent
               args:
                 - monitor
                 - --file=/var/fdb/data/fdb.cluster
@@ -24,8 +30,9 @@ spec:
                   valueFrom:
                     fieldRef: {fieldPath: metadata.namespace}
               resources:
-                requests: {cpu: 5m, memory: 16Mi}
-                limits: {memory: 64Mi}
+                # Equal, so that a pod in the Guaranteed class stays in it.
+                requests: {cpu: 50m, memory: 64Mi}
+                limits: {cpu: 50m, memory: 64Mi}
               securityContext:
                 # The user that fdbserver runs as.
                 runAsUser: 4059

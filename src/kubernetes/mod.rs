@@ -5,6 +5,7 @@ mod client;
 mod copies;
 mod kubeconfig;
 mod pods;
+mod proxy;
 mod watch;
 pub mod wire;
 

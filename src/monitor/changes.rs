@@ -11,7 +11,7 @@ use notify::{
 };
 use tokio::sync::Notify;
 
-use super::directory_of;
+use super::file::directory_of;
 
 /// Covers a directory that does not exist yet, and a file system that sends no events.
 const POLL_PERIOD: Duration = Duration::from_secs(1);

@@ -1,20 +1,19 @@
 //! `hallsync monitor`: a sidecar that reports a pod's cluster file in an annotation on the pod.
 
 mod changes;
+mod file;
 mod reporter;
 mod seed;
 
 use std::{
-    fs::File,
-    io::{self, Read},
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::Context;
 use futures::StreamExt;
 use kube::runtime::watcher::Config;
 
+pub use file::read_limited;
 pub use reporter::{Reporter, Step, describe};
 
 use crate::{
@@ -27,11 +26,11 @@ use crate::{
     support::{
         clock::{Clock, SystemClock},
         task::termination,
-        text::kubernetes_name,
+        text::{error_chain, kubernetes_name},
     },
-    value::MAX_BYTES,
 };
 use changes::Changes;
+use file::read_bounded;
 use seed::Seeder;
 
 #[derive(clap::Args)]
@@ -61,6 +60,8 @@ pub struct Options {
     context: Option<String>,
 }
 
+/// Without `--once` it ends only at a signal. FoundationDB's operator takes a pod with a container
+/// that is not running for a failing one, and in time replaces it.
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let terminated = termination()?;
     let seeder = options.seed.as_ref().map(|mount| Seeder::new(mount, &options.file));
@@ -75,8 +76,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         let Some(pod) = options.pod.as_ref().filter(|_| !options.once) else {
             return std::future::pending().await;
         };
-        let api =
-            ApiServer::connect(None, options.context.as_deref()).await.context("cannot report")?;
+        let api = connect(options.context.as_deref()).await;
         report(
             &api,
             options.namespace.as_deref().unwrap_or(api.default_namespace()),
@@ -90,6 +90,23 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         () = terminated => Ok(()),
         result = seeding => result,
         result = reporting => result,
+    }
+}
+
+/// The service account's files may not be there yet.
+async fn connect(context: Option<&str>) -> ApiServer {
+    const PAUSE: Duration = Duration::from_secs(2);
+    let mut complaint = String::new();
+    loop {
+        let error = match ApiServer::connect(None, context).await {
+            Ok(api) => return api,
+            Err(error) => error_chain(&*error),
+        };
+        if error != complaint {
+            tracing::warn!(error, "there is no way to the API server; retrying");
+        }
+        complaint = error;
+        tokio::time::sleep(PAUSE).await;
     }
 }
 
@@ -171,23 +188,4 @@ async fn annotate(
     let written = api.at(Collection::PODS, namespace).annotate(pod, &values).await?;
     tracing::info!(string, problem, "reported");
     Ok(written)
-}
-
-/// Reads one byte past the parsers' limit, so that they refuse a larger file without its being read.
-pub fn read_limited(source: impl Read) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
-}
-
-/// Opening a pipe would block for ever.
-fn read_bounded(path: &Path) -> io::Result<String> {
-    if !path.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    read_limited(File::open(path)?)
-}
-
-fn directory_of(file: &Path) -> &Path {
-    file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

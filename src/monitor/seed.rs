@@ -15,7 +15,7 @@ use std::{
 use anyhow::Context;
 use sha2::{Digest, Sha256};
 
-use super::read_bounded;
+use super::file::{directory_of, read_bounded};
 use crate::value::{Format, ParseError, Value};
 
 const REMEMBERED: usize = 64;
@@ -138,7 +138,7 @@ impl Seeder {
 
 /// Atomically, unless `is_unchanged` finds at the last moment that the client has written the file.
 fn replace(path: &Path, contents: &str, is_unchanged: impl FnOnce() -> bool) -> io::Result<bool> {
-    let mut new = tempfile::NamedTempFile::new_in(super::directory_of(path))?;
+    let mut new = tempfile::NamedTempFile::new_in(directory_of(path))?;
     new.write_all(contents.as_bytes())?;
     // The client may run as another user. The directory decides who can reach the file.
     new.as_file().set_permissions(fs::Permissions::from_mode(0o666))?;

@@ -12,7 +12,7 @@ pub const MAX_BYTES: usize = 60_000;
 
 /// How a copy spells the way to the database.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
 )]
 #[value(rename_all = "verbatim")]
 pub enum Format {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::error::Remark;
 
 /// What a copy means, with everything that does not count (order, comments, spelling) removed.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Value {
     /// Only FoundationDB strings have a description and a generation ID.
     pub description: Option<String>,

@@ -14,12 +14,12 @@ use crate::{
     api::{EtcdSpec, KeyRef, SourceSpec, TargetSpec},
     cli::{
         overview::Database,
-        sites::{self, Remarks, Site},
+        sites::{self, Remarks, Site, Sites},
         terminal::with_progress,
     },
     kubernetes::{Collection, wire::Bundle},
     model::{Entry, Kind, Place, Read},
-    source::{Credentials, Observation, etcd::CredentialFlags},
+    source::{Credentials, Observation, etcd::CredentialFlags, foundationdb::ClientFlags},
     support::text::kubernetes_name,
     value::{Answer, Endpoint, Format},
 };
@@ -72,12 +72,14 @@ impl Options {
 type Found<'a> = (Option<&'a str>, Place, Read<Entry>);
 
 pub async fn audit(
-    all: &super::Options,
+    options: &Options,
+    wanted: &Sites,
+    clients: &ClientFlags,
     credentials: Credentials,
     remarks: &mut Remarks,
 ) -> Vec<Database> {
-    let (options, auditor) = (&all.etcd, Auditor::dialling(credentials, &all.clients));
-    let sites = all.sites.connect(remarks).await;
+    let auditor = Auditor::dialling(credentials, clients);
+    let sites = wanted.connect(remarks).await;
     let mut bare = options.subject(None, "");
     "etcd".clone_into(&mut bare.sync.spec.hall);
     // This answer only picks out the copies. Each hall is judged by one that is asked for later.
@@ -111,7 +113,7 @@ pub async fn audit(
     if halls.is_empty() {
         halls.push(bare);
     }
-    let mut database = mending::database("etcd".to_owned(), &halls, &all.sites);
+    let mut database = mending::database("etcd".to_owned(), &halls, wanted);
     database.notes.extend(notes.map(Into::into));
     if let Some(Observation::Members(members)) = health {
         database.members = members;

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::{StreamExt, future::join_all, stream};
 
 use super::{
-    Options,
     audit::{Audited, Auditor},
     grouping, mending,
+    options::Options,
     subject::Subject,
 };
 use crate::{

@@ -22,35 +22,40 @@ fn fingerprint(answer: &Answer) -> &str {
     }
 }
 
-/// What the hall's label or its database says.
-fn certain_key(hall: &Audited, all: &[Audited]) -> Option<Key> {
-    if let Some(label) = hall.subject.label() {
-        return Some(Key::Label(label.to_owned()));
-    }
-    let ours = fingerprint(hall.answer()?);
-    let mut same = all.iter().filter(|other| other.answer().map(fingerprint) == Some(ours));
-    Some(match same.find_map(|other| other.subject.label()) {
-        Some(label) => Key::Label(label.to_owned()),
-        None => Key::Answered(ours.to_owned()),
-    })
+/// What each hall's label or its database says.
+fn certain_keys(halls: &[Audited]) -> Vec<Option<Key>> {
+    // Backwards, so that the first label of a database is the one that stays.
+    let labels: BTreeMap<_, _> = (halls.iter().rev())
+        .filter_map(|hall| Some((fingerprint(hall.answer()?), hall.subject.label()?)))
+        .collect();
+    let key = |hall: &Audited| {
+        let ours = hall.answer().map(fingerprint);
+        match hall.subject.label().or_else(|| labels.get(ours?).copied()) {
+            Some(label) => Some(Key::Label(label.to_owned())),
+            None => Some(Key::Answered(ours?.to_owned())),
+        }
+    };
+    halls.iter().map(key).collect()
 }
 
 fn keys(halls: &[Audited]) -> Vec<Key> {
-    let certain: Vec<_> = halls.iter().map(|hall| certain_key(hall, halls)).collect();
+    let certain = certain_keys(halls);
     let descriptions: Vec<_> = halls.iter().map(|hall| hall.subject.description()).collect();
+    // Beside the hall, and then anywhere.
+    let surroundings = |index: usize| {
+        [Some(halls[index].subject.home()), None].map(|at| (&descriptions[index], at))
+    };
+    let mut namesakes = BTreeMap::<_, BTreeSet<&Key>>::new();
+    for (index, key) in certain.iter().enumerate() {
+        for around in surroundings(index) {
+            namesakes.entry(around).or_default().extend(key);
+        }
+    }
     let guess = |index: usize| {
         let Some(description) = &descriptions[index] else { return Key::Alone(index) };
-        let only_namesake = |must_be_beside: bool| {
-            let namesakes = (0..halls.len()).filter(|&other| {
-                descriptions[other] == descriptions[index]
-                    && (!must_be_beside || halls[other].subject.is_beside(&halls[index].subject))
-            });
-            let mut keys: BTreeSet<_> =
-                namesakes.filter_map(|other| certain[other].clone()).collect();
-            keys.pop_first().filter(|_| keys.is_empty())
-        };
-        let namesake = only_namesake(true).or_else(|| only_namesake(false));
-        namesake.unwrap_or_else(|| Key::Description(description.clone()))
+        let only_namesake = |around| namesakes.get(&around).filter(|keys| keys.len() == 1)?.first();
+        let namesake = surroundings(index).into_iter().find_map(only_namesake);
+        namesake.map_or_else(|| Key::Description(description.clone()), |&key| key.clone())
     };
     (0..halls.len()).map(|index| certain[index].clone().unwrap_or_else(|| guess(index))).collect()
 }
@@ -85,7 +90,7 @@ pub fn is_unanimous(group: &[Audited]) -> bool {
 /// staging database that is down would be told to take production's string.
 pub fn guide<'a>(stranded: &Audited, group: &'a [Audited]) -> Option<&'a Audited> {
     let is_kin = |other: &&Audited| {
-        stranded.subject.label().is_some() || other.subject.is_beside(&stranded.subject)
+        stranded.subject.label().is_some() || other.subject.home() == stranded.subject.home()
     };
     let mut answered = group.iter().filter(|other| other.answer().is_some());
     answered.find(is_kin).filter(|_| stranded.answer().is_none() && is_unanimous(group))

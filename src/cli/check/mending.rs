@@ -1,6 +1,9 @@
 //! What the audit of a database amounts to, with the commands that would mend it.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    rc::Rc,
+};
 
 use chrono::Utc;
 use serde_json::Value as Json;
@@ -105,23 +108,30 @@ fn command(object: &Place, patch: &Json) -> String {
 /// Each value that differs from another of its format, and who holds it. None is called right.
 fn variants(group: &[Audited]) -> Vec<String> {
     let mut variants: Vec<(Format, Value, Vec<String>)> = Vec::new();
+    let mut positions = HashMap::new();
     for Audited { subject, .. } in group {
         for (place, _, text) in subject.copies() {
             let format = subject.format_of(place);
             let Ok(parsed) = format.parse(text) else { continue };
             let holder = place.label(subject.namespace());
             let holder = format!("{holder} (hall {})", subject.sync.spec.hall);
-            match variants.iter_mut().find(|(f, value, _)| (*f, value) == (format, &parsed.value)) {
-                Some((.., holders)) => holders.push(holder),
-                None => variants.push((format, parsed.value, vec![holder])),
-            }
+            let position = positions.entry((format, parsed.value.clone())).or_insert_with(|| {
+                variants.push((format, parsed.value, Vec::new()));
+                variants.len() - 1
+            });
+            variants[*position].2.push(holder);
+        }
+    }
+    // How many variants a format has, and how many of those have a member.
+    let mut counts = HashMap::<(Format, Option<&String>), usize>::new();
+    for (format, value, _) in &variants {
+        for member in value.members.iter().map(Some).chain([None]) {
+            *counts.entry((*format, member)).or_default() += 1;
         }
     }
     let describe = |(format, value, holders): &(Format, Value, Vec<String>)| {
-        let rivals = || variants.iter().filter(|(f, other, _)| f == format && other != value);
-        rivals().next()?;
-        let is_disputed =
-            |member: &&String| rivals().any(|(_, other, _)| !other.members.contains(*member));
+        let all = counts.get(&(*format, None)).filter(|&&all| all > 1)?;
+        let is_disputed = |member: &&String| counts.get(&(*format, Some(*member))) != Some(all);
         let disputed = some_of(value.members.iter().filter(is_disputed), 9);
         let what = value
             .generation

@@ -9,49 +9,20 @@ mod etcd;
 mod foundationdb;
 mod grouping;
 mod mending;
+mod options;
 mod saved;
 mod subject;
-
-use std::path::PathBuf;
 
 use anyhow::bail;
 use chrono::Utc;
 
-use super::{
-    overview::Overview,
-    sites::{Remarks, Sites},
+pub use options::Options;
+
+use super::{overview::Overview, sites::Remarks};
+use crate::support::{
+    console::{Exit, complain},
+    task::termination,
 };
-use crate::{
-    source::foundationdb::ClientFlags,
-    support::{
-        console::{Exit, Output, complain},
-        task::termination,
-    },
-};
-
-#[derive(clap::Args)]
-pub struct Options {
-    #[command(flatten)]
-    sites: Sites,
-
-    /// Read a saved `kubectl get fdb,cm -o yaml` (- is standard input) and dial nothing; repeatable
-    #[arg(short = 'f', long, value_name = "FILE", conflicts_with_all = ["contexts", "kubeconfig", "etcd_endpoints"])]
-    from_file: Vec<PathBuf>,
-
-    /// Do not ask FoundationDB for clients with a stale cluster file, which is slow on a large database
-    #[arg(long)]
-    no_client_scan: bool,
-
-    #[command(flatten)]
-    clients: ClientFlags,
-
-    /// How to print the result
-    #[arg(short, long, default_value = "text")]
-    output: Output,
-
-    #[command(flatten, next_help_heading = "etcd")]
-    etcd: etcd::Options,
-}
 
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let mut remarks = Remarks::default();
@@ -62,7 +33,16 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         };
         let audit = async {
             match credentials {
-                Some(credentials) => etcd::audit(&options, credentials, &mut remarks).await,
+                Some(credentials) => {
+                    etcd::audit(
+                        &options.etcd,
+                        &options.sites,
+                        &options.clients,
+                        credentials,
+                        &mut remarks,
+                    )
+                    .await
+                }
                 None => foundationdb::audit(&options, &mut remarks).await,
             }
         };

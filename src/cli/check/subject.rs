@@ -73,8 +73,9 @@ impl Subject {
         namespace_of(&self.sync)
     }
 
-    pub fn is_beside(&self, other: &Self) -> bool {
-        (&self.context, self.namespace()) == (&other.context, other.namespace())
+    /// Its context and namespace.
+    pub fn home(&self) -> (Option<&str>, &str) {
+        (self.context.as_deref(), self.namespace())
     }
 
     pub fn label(&self) -> Option<&str> {

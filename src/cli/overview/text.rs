@@ -2,7 +2,7 @@
 
 use anstyle::{AnsiColor, Style};
 
-use super::{Database, Hall, Verdict};
+use super::database::{Database, Hall, Verdict};
 use crate::{
     api::{MemberStatus, Mode, PodsStatus, TargetState, TargetStatus},
     cli::terminal::{Cell, Page, plain},
