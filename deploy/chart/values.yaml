@@ -57,8 +57,9 @@ peers: []
 peerReader:
   enabled: false
 
-# After a repair, annotate the selected pods that mount the copy, so that the kubelet refreshes it at
-# once. This grants the right to patch pods.
+# Recommended. When a copy changes, annotate each pod that mounts it, so that its file follows within
+# seconds and not up to a minute later. This grants the right to patch pods, which admissionPolicy
+# confines to one annotation.
 refreshMounts: false
 
 monitor:

@@ -175,9 +175,25 @@ pub struct TargetStatus {
     /// The second database that its string leads to. While that stands, the copy is not overwritten.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leads_to: Option<SecondDatabase>,
+    /// The pods that mount it, if any do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pods: Option<MountingPods>,
     /// More about the state.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+}
+
+#[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MountingPods {
+    /// Pods that mount it by a volume or a projected volume, selected or not.
+    pub mounting: i32,
+    /// Those that report the database's string.
+    pub current: i32,
+    /// Those that report anything else.
+    pub behind: i32,
+    /// Those with no monitor, or all of them while the database does not answer.
+    pub unknown: i32,
 }
 
 #[derive(JsonSchema, Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -275,6 +291,9 @@ pub struct HistoryEntry {
     /// How long it took from then until every copy in this hall held it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub converged_in: Option<String>,
+    /// How long it took from then until the last pod with a monitor reported it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reached_pods_in: Option<String>,
     /// The operator's own string no longer led to the database.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stranded: bool,

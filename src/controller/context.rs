@@ -8,11 +8,11 @@ use std::{
 
 use super::{polling::Polling, state::Controller, telemetry::HallMetrics};
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, Selector, name_of, namespace_of},
+    api::{ConnectionSync, ConnectionSyncStatus, name_of, namespace_of},
     kubernetes::cache::{CachedObject, Handle, Update},
     model::{
         ApiError, Cluster, Context, Database, Entry, Freshness, Kind, Kubernetes, Peer, Place, Pod,
-        Read, Reconciled, Reply, Survey, Write,
+        PodFilter, Read, Reconciled, Reply, Survey, Write,
     },
     reconcile::{
         schedule::Triggers,
@@ -112,7 +112,7 @@ impl HallContext {
             tracing::warn!(%error, "the reconcile could not finish");
         }
         let repaired = outcome.repaired.iter().map(|target| &*target.label);
-        self.metrics.record(report.status, repaired, report.converged_in);
+        self.metrics.record(report.status, repaired, report.progress);
         if let (Some(connection), Some((way, answer))) =
             (&*self.connection.borrow(), report.following)
         {
@@ -120,7 +120,7 @@ impl HallContext {
         }
         self.controller.events.record(&snapshot.sync, report.events);
         if self.controller.options.refresh_mounts {
-            self.controller.refresher.refresh(report.refreshable);
+            self.controller.refresher.refresh(&report.refreshable);
         }
     }
 
@@ -172,9 +172,8 @@ impl Kubernetes for HallContext {
         watched.read(&self.triggers, freshness, self.controller.api.read_entry(place)).await
     }
 
-    fn pods(&self, namespace: &str, selector: &Selector) -> Result<Option<Vec<Rc<Pod>>>, ApiError> {
-        let selection =
-            self.keep(self.keep(self.controller.caches.pods(namespace)).select(selector));
+    fn pods(&self, namespace: &str, filter: &PodFilter) -> Result<Option<Vec<Rc<Pod>>>, ApiError> {
+        let selection = self.keep(self.keep(self.controller.caches.pods(namespace)).select(filter));
         selection.listeners.add(&self.triggers);
         selection.pods()
     }

@@ -1,10 +1,13 @@
 //! Hurrying the kubelets: any change to a pod makes its kubelet refresh the pod's volumes at once.
 
-use std::rc::Rc;
+use std::{cell::RefCell, collections::HashSet, rc::Rc, time::Duration};
 
 use chrono::{SecondsFormat, Utc};
 use futures::{StreamExt, stream};
-use tokio::sync::mpsc;
+use tokio::{
+    sync::mpsc,
+    time::{MissedTickBehavior, interval},
+};
 
 use crate::{
     api::annotation,
@@ -13,38 +16,60 @@ use crate::{
     support::task::Task,
 };
 
-const MAX_QUEUED: usize = 8192;
+const MAX_WAITING: usize = 8192;
 const NUDGES_AT_ONCE: usize = 4;
+/// A hundred pods a second.
+const SPACING: Duration = Duration::from_millis(10);
+
+/// A pod's namespace and name.
+type Key = (Rc<str>, Rc<str>);
+type Waiting = Rc<RefCell<HashSet<Key>>>;
 
 pub struct Refresher {
-    pods: mpsc::Sender<Rc<Pod>>,
+    queue: mpsc::Sender<Key>,
+    /// What is in the queue. One nudge brings a pod every change made before it.
+    waiting: Waiting,
     _sender: Task,
 }
 
 impl Refresher {
     pub fn start(api: &ApiServer) -> Self {
-        let (pods, queue) = mpsc::channel(MAX_QUEUED);
-        Self { pods, _sender: Task::spawn(nudge_all(api.clone(), queue)) }
+        let ((queue, pods), waiting) = (mpsc::channel(MAX_WAITING), Waiting::default());
+        let sender = Task::spawn(nudge_all(api.with_own_queue(), pods, waiting.clone()));
+        Self { queue, waiting, _sender: sender }
     }
 
-    pub fn refresh(&self, pods: Vec<Rc<Pod>>) {
-        if pods.into_iter().any(|pod| self.pods.try_send(pod).is_err()) {
-            tracing::warn!("some pods were not refreshed: too many are waiting");
+    pub fn refresh(&self, pods: &[Rc<Pod>]) {
+        let mut waiting = self.waiting.borrow_mut();
+        for key in pods.iter().map(|pod| (pod.namespace.clone(), pod.name.clone())) {
+            if !waiting.contains(&key) && self.queue.try_send(key.clone()).is_err() {
+                return tracing::warn!("some pods were not refreshed: too many are waiting");
+            }
+            waiting.insert(key);
         }
     }
 }
 
-async fn nudge_all(api: ApiServer, mut queue: mpsc::Receiver<Rc<Pod>>) {
-    stream::poll_fn(|context| queue.poll_recv(context))
-        .for_each_concurrent(NUDGES_AT_ONCE, |pod| nudge(&api, pod))
-        .await;
+async fn nudge_all(api: ApiServer, pods: mpsc::Receiver<Key>, waiting: Waiting) {
+    let mut pace = interval(SPACING);
+    pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    stream::unfold((pods, pace), async |(mut pods, mut pace)| {
+        let key = pods.recv().await?;
+        pace.tick().await;
+        waiting.borrow_mut().remove(&key);
+        Some((key, (pods, pace)))
+    })
+    .for_each_concurrent(NUDGES_AT_ONCE, |key| nudge(&api, key))
+    .await;
 }
 
-async fn nudge(api: &ApiServer, pod: Rc<Pod>) {
+async fn nudge(api: &ApiServer, (namespace, name): Key) {
     let now = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
-    let pods = api.at(Collection::PODS, &*pod.namespace);
-    match pods.annotate::<MetadataOnly>(&pod.name, &[(annotation::REPAIRED_AT, Some(&now))]).await {
+    let pods = api.at(Collection::PODS, &*namespace);
+    match pods.annotate::<MetadataOnly>(&name, &[(annotation::REPAIRED_AT, Some(&now))]).await {
         Ok(_) | Err(ApiError::Conflict) => {}
-        Err(error) => tracing::warn!(pod = &*pod.name, %error, "a pod was not refreshed"),
+        Err(error) => {
+            tracing::warn!(pod = format!("{namespace}/{name}"), %error, "a pod was not refreshed")
+        }
     }
 }

@@ -12,10 +12,10 @@ use super::{
 use crate::{
     api::{StaleClient, annotation, annotation_of},
     model::{Delivery, Kind, Pod, Use},
-    support::text::printable,
+    support::{clock::Tick, text::printable},
 };
 
-const MAX_USES: usize = 32;
+const MAX_USES: usize = 64;
 
 pub type PodObject = Lean<PodSpec, PodStatus>;
 
@@ -85,9 +85,10 @@ impl PodObject {
             namespace: namespace.clone(),
             name: self.metadata.name.as_deref().unwrap_or_default().into(),
             report: report_on(&self.metadata),
+            reported_at: Tick::ZERO,
             file_changed: short(annotation::UPSTREAM_FILE_CHANGE),
             allow_from: short(annotation::ALLOW_FROM),
-            uses: self.spec.iter().flat_map(PodSpec::uses).take(MAX_USES).collect(),
+            uses: self.spec.as_ref().map(PodSpec::uses).unwrap_or_default(),
         })
     }
 
@@ -106,7 +107,7 @@ impl PodObject {
 }
 
 impl PodSpec {
-    fn uses(&self) -> BTreeSet<Use> {
+    fn uses(&self) -> Box<[Use]> {
         let mut uses = BTreeSet::new();
         let mut add = |kind, name: &str, key: Option<&str>, delivery| {
             uses.insert(Use { kind, name: name.into(), key: key.map(Into::into), delivery });
@@ -117,7 +118,12 @@ impl PodSpec {
                 for (kind, name, items) in volume.into_iter().flat_map(Volume::sources) {
                     let item = items.into_iter().flatten().find(|item| item.path == mount.sub_path);
                     match (mount.sub_path.as_str(), mount.sub_path_expr.as_str()) {
-                        ("", "") => add(kind, name, None, Delivery::Volume),
+                        ("", "") => match items.filter(|items| !items.is_empty()) {
+                            Some(items) => items.iter().for_each(|item| {
+                                add(kind, name, Some(&item.key), Delivery::Volume)
+                            }),
+                            None => add(kind, name, None, Delivery::Volume),
+                        },
                         ("", _) => add(kind, name, None, Delivery::SubPath),
                         (path, _) => add(
                             kind,
@@ -145,7 +151,10 @@ impl PodSpec {
                 }
             }
         }
-        uses
+        // A pod may take hundreds of variables, which must not crowd out its mounts.
+        let mut uses = Vec::from_iter(uses);
+        uses.sort_by_key(|used| used.delivery == Delivery::Environment);
+        uses.into_iter().take(MAX_USES).collect()
     }
 }
 

@@ -3,11 +3,12 @@
 use std::rc::Rc;
 
 use super::{
-    objects::{ApiError, Cluster, Entry, Peer, Place, Pod, Read},
+    objects::{ApiError, Cluster, Entry, Peer, Place, Read},
+    pods::{Pod, PodFilter},
     write::Write,
 };
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, MemberStatus, Selector, StaleClients},
+    api::{ConnectionSync, ConnectionSyncStatus, MemberStatus, StaleClients},
     support::clock::Clock,
     value::Answer,
 };
@@ -35,7 +36,7 @@ pub trait Kubernetes {
     async fn entry(&self, place: &Place, freshness: Freshness) -> Read<Entry>;
 
     /// `None` while the pods are still being listed. A repair never waits for them.
-    fn pods(&self, namespace: &str, selector: &Selector) -> Result<Option<Vec<Rc<Pod>>>, ApiError>;
+    fn pods(&self, namespace: &str, filter: &PodFilter) -> Result<Option<Vec<Rc<Pod>>>, ApiError>;
 
     /// The ConnectionSyncs that name the database of `sync`, or the object of one of its targets.
     fn peers(&self, sync: &ConnectionSync) -> Vec<Peer>;

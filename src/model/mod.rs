@@ -7,6 +7,7 @@ mod message;
 mod objects;
 mod outcome;
 mod plan;
+mod pods;
 mod snapshot;
 mod write;
 
@@ -17,5 +18,6 @@ pub use message::Message;
 pub use objects::*;
 pub use outcome::*;
 pub use plan::*;
+pub use pods::*;
 pub use snapshot::*;
 pub use write::Write;

@@ -165,58 +165,6 @@ pub struct Cluster {
     pub labels: BTreeMap<String, String>,
 }
 
-/// A pod that has not finished and is not being deleted.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Pod {
-    pub namespace: Rc<str>,
-    pub name: Rc<str>,
-    /// `None` when the pod has no monitor.
-    pub report: Option<PodReport>,
-    /// Upstream's annotation, which says that the file changed but not to what.
-    pub file_changed: Option<Box<str>>,
-    pub allow_from: Option<Box<str>>,
-    pub uses: Box<[Use]>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum PodReport {
-    Holds(Rc<str>),
-    Problem(Rc<str>),
-}
-
-/// One way in which a pod takes in a ConfigMap or a Secret.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Use {
-    pub kind: Kind,
-    pub name: Box<str>,
-    /// `None` for every key.
-    pub key: Option<Box<str>>,
-    pub delivery: Delivery,
-}
-
-/// In order of how likely each is to explain a stale pod.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Delivery {
-    Volume,
-    Environment,
-    SubPath,
-}
-
-impl Pod {
-    pub fn deliveries_of(&self, place: &Place) -> impl Iterator<Item = Delivery> {
-        let is_of_place = move |used: &&Use| {
-            (used.kind, &*used.name, &*self.namespace)
-                == (place.kind, &place.name, &place.namespace)
-                && used
-                    .key
-                    .as_deref()
-                    .zip(place.key.as_deref())
-                    .is_none_or(|(used, key)| used == key)
-        };
-        self.uses.iter().filter(is_of_place).map(|used| used.delivery)
-    }
-}
-
 /// Another ConnectionSync.
 #[derive(Clone, Debug)]
 pub struct Peer {

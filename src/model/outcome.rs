@@ -4,8 +4,9 @@ use std::{rc::Rc, time::Duration};
 
 use super::{
     answers::Answers,
-    objects::{ApiError, Pod},
+    objects::ApiError,
     plan::{Finding, Plan},
+    pods::Pod,
     snapshot::{Snapshot, Target},
     write::Write,
 };
@@ -40,14 +41,20 @@ pub struct Report {
     /// Why the status could not be stored.
     pub error: Option<ApiError>,
     pub events: Vec<Event>,
-    /// How long the current generation took to converge, if it has just done so.
-    pub converged_in: Option<Duration>,
+    pub progress: Progress,
     /// When the status would read differently through time alone.
     pub outdated_at: Option<Tick>,
-    /// The pods that mount a repaired copy.
+    /// The pods that mount a copy which has just become right.
     pub refreshable: Vec<Rc<Pod>>,
     /// The way in that worked last, and what it said.
     pub following: Option<(Rc<str>, Rc<Answer>)>,
+}
+
+/// How long the current generation took to arrive, where it has just done so.
+#[derive(Clone, Copy, Default)]
+pub struct Progress {
+    pub in_copies: Option<Duration>,
+    pub in_pods: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,11 +1,12 @@
 //! A hall's copies with their resourceVersions, as they stood before the database was asked.
 
-use std::rc::Rc;
+use std::{collections::BTreeMap, rc::Rc};
 
 use super::{
     claim::Claim,
     context::Freshness,
-    objects::{ApiError, Cluster, Entry, Kind, Peer, Place, Pod, Read},
+    objects::{ApiError, Cluster, Entry, Kind, Peer, Place, Read},
+    pods::Pod,
     write::by_key,
 };
 use crate::{
@@ -50,6 +51,8 @@ pub enum Role {
 pub struct Pods {
     pub of_database: Vec<Rc<Pod>>,
     pub of_clients: Vec<Rc<Pod>>,
+    /// Those that mount each copy, whether or not they are selected.
+    pub mounting: BTreeMap<Place, Vec<Rc<Pod>>>,
     pub loading: bool,
     pub errors: Vec<ApiError>,
 }
@@ -124,7 +127,12 @@ impl Target {
 }
 
 impl Pods {
-    pub fn all(&self) -> impl Iterator<Item = &Rc<Pod>> {
+    /// Those that Ready depends on.
+    pub fn selected(&self) -> impl Iterator<Item = &Rc<Pod>> {
         self.of_database.iter().chain(&self.of_clients)
+    }
+
+    pub fn mounting(&self, place: &Place) -> &[Rc<Pod>] {
+        self.mounting.get(place).map_or(&[], Vec::as_slice)
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     api::{TargetState, check_now_of},
     model::{
         Action, Answers, ApiError, Finding, Kind, Lead, Origin, Outcome, Place, Plan, Reached,
-        Snapshot, Target, Way,
+        Snapshot, Way,
     },
     support::{
         clock::{Now, Tick, Timestamp},
@@ -37,8 +37,12 @@ pub struct Memory {
     unwritten: BTreeSet<Place>,
     /// The operator's status was repaired, and the operator has not been woken since.
     pub(super) owes_wake: bool,
-    /// Repaired copies whose pods are not known yet. A repair does not wait for their list.
-    pub(super) unrefreshed: Vec<Rc<Target>>,
+    /// What each held when it was last seen.
+    held: BTreeMap<Place, Option<Rc<str>>>,
+
+    // Of the pods.
+    /// The copies that have changed since the pods that mount them were last refreshed.
+    pub(super) unrefreshed: BTreeSet<Place>,
     pub(super) lagging_pods: BTreeMap<(Rc<str>, Rc<str>), Now>,
 
     // Of the ConnectionSync.
@@ -54,6 +58,8 @@ pub struct Sighting {
     pub via: Origin,
     /// The operator's own string led nowhere, so the operator cannot have followed by itself.
     pub stranded: bool,
+    /// It replaced another string while this process watched, and some pod may still hold that.
+    pub is_awaited_by_pods: bool,
     /// The way to try first next time.
     pub way: Way,
 }
@@ -98,6 +104,13 @@ impl Memory {
         self.status_write_failed = false;
         let targets = || snapshot.targets.iter();
         self.contests.retain(|place, _| targets().any(|target| target.place == *place));
+        self.unrefreshed.retain(|place| targets().any(|target| target.place == *place));
+        let held = targets().map(|target| (target.place.clone(), target.text().cloned()));
+        for (place, before) in std::mem::replace(&mut self.held, held.collect()) {
+            if self.held.get(&place).is_some_and(|now| *now != before) {
+                self.unrefreshed.insert(place);
+            }
+        }
 
         let Ok(reached) = &answers.database else { return };
         self.learn_answer(reached, snapshot.pinned_identity(), answers.at);
@@ -134,7 +147,11 @@ impl Memory {
                     sighting.via = via;
                 }
             }
-            sighting => *sighting = Some(Sighting { at: now, via, stranded: false, way }),
+            sighting => {
+                let is_awaited_by_pods = sighting.is_some();
+                *sighting =
+                    Some(Sighting { at: now, via, stranded: false, is_awaited_by_pods, way });
+            }
         }
     }
 
@@ -165,10 +182,10 @@ impl Memory {
                 self.unwritten.insert(write.place.clone());
             } else if outcome.repaired.iter().any(|target| target.place == write.place) {
                 self.contests.entry(write.place.clone()).or_default().record_repair(write);
+                self.held.insert(write.place.clone(), Some(write.text.clone()));
+                self.unrefreshed.insert(write.place.clone());
             }
         }
-        self.unrefreshed.retain(|old| outcome.repaired.iter().all(|new| new.place != old.place));
-        self.unrefreshed.extend(outcome.repaired.iter().cloned());
 
         // Once a hall has moved to a newly accepted database, the old one's strings are strangers too.
         let is_in_sync = |finding: &Finding| finding.state == TargetState::InSync;

@@ -15,10 +15,10 @@ use super::{
     },
 };
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, Selector},
+    api::{ConnectionSync, ConnectionSyncStatus},
     model::{
         ApiError, Cluster, Context, Database, Entry, Freshness, Kind, Kubernetes, Peer, Place, Pod,
-        Read, Reply, Report, Survey, Version, Write,
+        PodFilter, Read, Reply, Report, Survey, Version, Write,
     },
     reconcile::worker::{Round, work},
     support::clock::{Clock, Now, Timestamp},
@@ -199,9 +199,13 @@ impl Kubernetes for Rc<Process> {
             .await
     }
 
-    fn pods(&self, _: &str, selector: &Selector) -> Result<Option<Vec<Rc<Pod>>>, ApiError> {
-        let wants_clients = !selector.match_labels.is_empty();
-        let is_wanted = |pod: &&Rc<Pod>| pod.uses.is_empty() != wants_clients;
+    fn pods(&self, _: &str, filter: &PodFilter) -> Result<Option<Vec<Rc<Pod>>>, ApiError> {
+        let is_wanted = |pod: &&Rc<Pod>| match filter {
+            PodFilter::Labelled(selector) => {
+                pod.uses.is_empty() == selector.match_labels.is_empty()
+            }
+            PodFilter::Mounting(place) => pod.mounts(place),
+        };
         Ok(self.pods.borrow().as_ref().map(|pods| pods.iter().filter(is_wanted).cloned().collect()))
     }
 

@@ -40,10 +40,11 @@ impl Footprint {
             let lists = answer.other_formats.iter().filter_map(|(_, list)| list.as_ref().ok());
             lists.chain([&answer.string]).flat_map(|list| &list.value.members)
         });
-        let known: Vec<Entry<'_>> = present.chain(&self.former_endpoints).map(Entry::of).collect();
+        let known: Vec<Entry<'_>> =
+            present.chain(&self.former_endpoints).map(|it| Entry::of(it)).collect();
         let hosts: BTreeSet<_> = known.iter().map(|entry| &entry.host).collect();
         let ports: BTreeSet<_> = known.iter().filter_map(|it| it.port).chain(ETCD_PORTS).collect();
-        let entries = || value.members.iter().map(Entry::of);
+        let entries = || value.members.iter().map(|it| Entry::of(it));
         if format == Format::MemberMap {
             // A repair deletes keys, so every one must be a member's: by ID, or else by node name.
             let is_id = |entry: &Entry<'_>| {
@@ -74,7 +75,7 @@ struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    fn of(member: &'a String) -> Self {
+    fn of(member: &'a str) -> Self {
         let (name, address) = member.split_once('=').unwrap_or(("", member));
         match address.parse::<Endpoint>() {
             Ok(Endpoint { host, port, .. }) => Self { name, host, port: Some(port) },

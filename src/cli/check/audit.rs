@@ -4,10 +4,10 @@ use std::{rc::Rc, time::Duration};
 
 use super::subject::Subject;
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, Selector, name_of, namespace_of},
+    api::{ConnectionSync, ConnectionSyncStatus, name_of, namespace_of},
     model::{
-        Action, ApiError, Cluster, Context, Entry, Freshness, Kubernetes, Peer, Place, Pod, Read,
-        Reconciled, Survey, Write,
+        Action, ApiError, Cluster, Context, Entry, Freshness, Kubernetes, Peer, Place, Pod,
+        PodFilter, Read, Reconciled, Survey, Write,
     },
     reconcile::{Memory, reconcile, schedule::Attempt},
     source::{Connection, Credentials, Sources, foundationdb::ClientFlags},
@@ -117,8 +117,11 @@ impl Kubernetes for ReadOnly<'_> {
         self.subject.entries.get(place).cloned().unwrap_or(Ok(None))
     }
 
-    fn pods(&self, _: &str, _: &Selector) -> Result<Option<Vec<Rc<Pod>>>, ApiError> {
-        self.subject.pods.clone().map(Some)
+    fn pods(&self, _: &str, filter: &PodFilter) -> Result<Option<Vec<Rc<Pod>>>, ApiError> {
+        match filter {
+            PodFilter::Labelled(_) => self.subject.pods.clone().map(Some),
+            PodFilter::Mounting(_) => Ok(Some(Vec::new())),
+        }
     }
 
     fn peers(&self, _: &ConnectionSync) -> Vec<Peer> {

@@ -46,6 +46,10 @@ pub fn database(page: &mut Page, database: &Database, now: Timestamp) {
         ["HALL", "COPY", "STATE", "GENERATION", "FOR"],
         halls().flat_map(|hall| unsettled(hall).map(move |row| copy_row(hall, row, now))),
     );
+    page.table(
+        ["HALL", "MOUNTED COPY", "PODS", "CURRENT", "BEHIND", "UNKNOWN"],
+        halls().flat_map(|hall| hall.targets.iter().filter_map(move |row| mount_row(hall, row))),
+    );
     page.table(["MEMBER", "NAME", "HEALTH", "DETAIL"], database.members.iter().map(member_row));
     stale_clients(page, database);
     for hall in halls() {
@@ -132,6 +136,13 @@ fn copy_row(hall: &Hall, row: &TargetStatus, now: Timestamp) -> [Cell; 5] {
         plain(row.generation_id.clone().unwrap_or_default()),
         plain(row.since.map(|at| age(at, now)).unwrap_or_default()),
     ]
+}
+
+fn mount_row(hall: &Hall, row: &TargetStatus) -> Option<[Cell; 6]> {
+    let pods = row.pods?;
+    let [mounting, current, behind, unknown] =
+        [pods.mounting, pods.current, pods.behind, pods.unknown].map(|it| plain(it.to_string()));
+    Some([plain(&hall.label), plain(&row.name), mounting, current, behind, unknown])
 }
 
 fn member_row(member: &MemberStatus) -> [Cell; 4] {

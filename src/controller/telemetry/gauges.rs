@@ -81,6 +81,15 @@ impl<'a> View<'a> {
         one(self.status.targets.iter().map(|row| i64::from(counts(row))).sum::<i64>())
     }
 
+    fn mounting_pods(&self) -> Samples {
+        let rows = self.status.targets.iter().filter_map(|row| Some((&row.name, row.pods?)));
+        rows.flat_map(|(name, pods)| {
+            [("current", pods.current), ("behind", pods.behind), ("unknown", pods.unknown)]
+                .map(|(state, count)| (labels([("target", name), ("state", state)]), count.into()))
+        })
+        .collect()
+    }
+
     fn members(&self, holds: fn(&MemberStatus) -> bool) -> Samples {
         let sample = |member: &MemberStatus| {
             (
@@ -160,6 +169,9 @@ pub const GAUGES: &[Gauge] = &[
     }),
     ("unmonitored_pods", "Selected pods with no monitor.", |view| {
         one(view.status.pods.as_ref().map_or(0, |pods| pods.not_monitored))
+    }),
+    ("mounting_pods", "Pods that mount each copy, by what is known of their files.", |view| {
+        view.mounting_pods()
     }),
     ("stale_clients", "Clients whose cluster file FoundationDB reports as wrong.", |view| {
         one(view.status.stale_clients.as_ref().map_or(0, |stale| stale.count))

@@ -16,9 +16,14 @@ use prometheus_client::{
 };
 
 use super::gauges::{GAUGES, Labels, View, label, labels};
-use crate::api::{ConnectionSync, ConnectionSyncStatus, TargetStatus, name_of, namespace_of};
+use crate::{
+    api::{ConnectionSync, ConnectionSyncStatus, TargetStatus, name_of, namespace_of},
+    model::Progress,
+};
 
 const BUCKETS: [f64; 10] = [0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 600.0, 3600.0];
+/// A kubelet that is not hurried takes up to a minute and a half.
+const POD_BUCKETS: [f64; 10] = [0.5, 1.0, 2.0, 3.0, 5.0, 10.0, 30.0, 90.0, 600.0, 3600.0];
 
 #[derive(Clone, Debug)]
 pub struct Metrics(Arc<Mutex<State>>);
@@ -43,6 +48,7 @@ struct Hall {
     unanswered: u64,
     probe_seconds: Histogram,
     convergence_seconds: Histogram,
+    pod_convergence_seconds: Histogram,
 }
 
 impl Metrics {
@@ -76,6 +82,7 @@ impl Metrics {
             unanswered: 0,
             probe_seconds: Histogram::new(BUCKETS),
             convergence_seconds: Histogram::new(BUCKETS),
+            pod_convergence_seconds: Histogram::new(POD_BUCKETS),
         };
         let mut state = self.state();
         state.last_id += 1;
@@ -116,13 +123,16 @@ impl HallMetrics {
         &self,
         status: Option<ConnectionSyncStatus>,
         repaired: impl Iterator<Item = &'a str>,
-        converged_in: Option<Duration>,
+        progress: Progress,
     ) {
         self.change(|hall| {
             for target in repaired {
                 *hall.repairs.entry(target.to_owned()).or_default() += 1;
             }
-            if let Some(took) = converged_in {
+            if let Some(took) = progress.in_pods {
+                hall.pod_convergence_seconds.observe(took.as_secs_f64());
+            }
+            if let Some(took) = progress.in_copies {
                 hall.convergence_seconds.observe(took.as_secs_f64());
             }
             let Some(status) = status else { return };
@@ -224,6 +234,14 @@ impl Collector for Metrics {
                 Histogram,
             ),
             |hall, _| [(Labels::new(), hall.convergence_seconds.clone())],
+        )?;
+        families.add(
+            (
+                "pod_convergence_seconds",
+                "From a new generation's first sighting until the last pod reported it.",
+                Histogram,
+            ),
+            |hall, _| [(Labels::new(), hall.pod_convergence_seconds.clone())],
         )
     }
 }

@@ -1,4 +1,4 @@
-//! The pods that some selector picks in one namespace. All others are dropped as they arrive.
+//! The pods that some filter picks in one namespace. All others are dropped as they arrive.
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 
@@ -7,18 +7,20 @@ use kube::runtime::watcher::Config;
 use tokio::sync::Notify;
 
 use crate::{
-    api::Selector,
     kubernetes::{
         client::{ApiServer, Collection},
         pods::PodObject,
         watch::{Change, watch},
     },
-    model::{ApiError, Pod, PodReport},
+    model::{ApiError, Pod, PodFilter, PodReport},
     reconcile::schedule::{Trigger, Triggers},
-    support::task::{Listeners, Shared, Task},
+    support::{
+        clock::{Clock, SystemClock},
+        task::{Listeners, Shared, Task},
+    },
 };
 
-/// Selectors that arrive together share one list.
+/// Filters that arrive together share one list.
 const LIST_DELAY: Duration = Duration::from_millis(50);
 
 type Pods = BTreeMap<Rc<str>, Rc<Pod>>;
@@ -30,13 +32,13 @@ pub struct PodCache {
 
 struct Index {
     namespace: Rc<str>,
-    selections: Shared<Selector, Selection>,
-    /// A new selector needs the pods that were dropped before it came.
+    selections: Shared<PodFilter, Selection>,
+    /// A new filter needs the pods that were dropped before it came.
     wants_list: Notify,
 }
 
 pub struct Selection {
-    selector: Selector,
+    filter: PodFilter,
     /// `None` until its first list has ended.
     pods: RefCell<Result<Option<Pods>, ApiError>>,
     pub listeners: Listeners<Triggers>,
@@ -52,11 +54,11 @@ impl PodCache {
         Self { _watch: Task::spawn(index.clone().follow(api.clone())), index }
     }
 
-    pub fn select(&self, selector: &Selector) -> Rc<Selection> {
-        self.index.selections.get_or_make(selector, || {
+    pub fn select(&self, filter: &PodFilter) -> Rc<Selection> {
+        self.index.selections.get_or_make(filter, || {
             self.index.wants_list.notify_one();
             Selection {
-                selector: selector.clone(),
+                filter: filter.clone(),
                 pods: RefCell::new(Ok(None)),
                 listeners: Listeners::default(),
             }
@@ -74,7 +76,7 @@ impl Index {
             tokio::time::sleep(LIST_DELAY).await;
             let mut changes =
                 watch(&api, Collection::PODS, Some(&self.namespace), Config::default());
-            // A list in progress is never abandoned, so a stream of new selectors starves nobody.
+            // A list in progress is never abandoned, so a stream of new filters starves nobody.
             let mut listing: Option<Vec<(Rc<Selection>, Pods)>> = Some(Vec::new());
             loop {
                 tokio::select! {
@@ -101,9 +103,11 @@ impl Index {
                 );
             }
             Change::Listed(object) => {
-                let Some(pod) = object.slim(&self.namespace).map(Rc::new) else { return };
-                for (_, pods) in
-                    listing.iter_mut().flatten().filter(|(selection, _)| selection.picks(&object))
+                let Some(pod) = self.slim(&object) else { return };
+                for (_, pods) in listing
+                    .iter_mut()
+                    .flatten()
+                    .filter(|(selection, _)| selection.picks(&object, &pod))
                 {
                     pods.insert(pod.name.clone(), pod.clone());
                 }
@@ -113,9 +117,7 @@ impl Index {
                 .into_iter()
                 .flatten()
                 .for_each(|(selection, pods)| selection.reset(pods)),
-            Change::Applied(object) => {
-                self.place(&object, object.slim(&self.namespace).map(Rc::new).as_ref());
-            }
+            Change::Applied(object) => self.place(&object, self.slim(&object).as_ref()),
             Change::Deleted(object) => self.place(&object, None),
             Change::Failed(error) => {
                 *listing = None;
@@ -124,10 +126,20 @@ impl Index {
         }
     }
 
+    fn slim(&self, object: &PodObject) -> Option<Rc<Pod>> {
+        let mut pod = object.slim(&self.namespace)?;
+        if pod.report.is_some() {
+            let known = self.selections.values().iter().find_map(|it| it.get(&pod.name));
+            let unchanged = known.filter(|known| known.report == pod.report);
+            pod.reported_at = unchanged.map_or(SystemClock.now().tick, |known| known.reported_at);
+        }
+        Some(Rc::new(pod))
+    }
+
     fn place(&self, object: &PodObject, pod: Option<&Rc<Pod>>) {
         let name = object.metadata.name.as_deref().unwrap_or_default();
         for selection in self.selections.values() {
-            let after = pod.filter(|_| selection.picks(object));
+            let after = pod.filter(|pod| selection.picks(object, pod));
             let before = match (&mut *selection.pods.borrow_mut(), after) {
                 (Ok(Some(pods)), Some(pod)) => pods.insert(pod.name.clone(), pod.clone()),
                 (Ok(Some(pods)), None) => pods.remove(name),
@@ -150,8 +162,17 @@ impl Selection {
         matches!(*self.pods.borrow(), Ok(None))
     }
 
-    fn picks(&self, object: &PodObject) -> bool {
-        self.selector.matches(object.metadata.labels.as_ref().unwrap_or(&BTreeMap::new()))
+    fn get(&self, name: &str) -> Option<Rc<Pod>> {
+        self.pods.borrow().as_ref().ok()?.as_ref()?.get(name).cloned()
+    }
+
+    fn picks(&self, object: &PodObject, pod: &Pod) -> bool {
+        match &self.filter {
+            PodFilter::Labelled(selector) => {
+                selector.matches(object.metadata.labels.as_ref().unwrap_or(&BTreeMap::new()))
+            }
+            PodFilter::Mounting(place) => pod.mounts(place),
+        }
     }
 
     fn reset(&self, pods: Pods) {

@@ -47,8 +47,8 @@ impl<'a, C: Context> Inquiry<'a, C> {
         let (Ok(database), Ok(reached)) = (&self.database, &answers.database) else { return };
         match question {
             Question::Coordinators => {
-                let reaches = database.reaches_every_coordinator(&reached.reply.answer).await;
-                answers.reaches_every_coordinator = Some(reaches);
+                let all = database.reaches_every_coordinator(&reached.reply.answer).await;
+                answers.reaches_every_coordinator = Some(all);
             }
             Question::Lead(text) => {
                 let lead = dial(self.context, database, reached, text).await;

@@ -4,20 +4,30 @@ use std::{collections::BTreeSet, rc::Rc};
 
 use crate::{
     api::annotation,
-    model::{ApiError, Kubernetes, Pod, Pods, Snapshot, Target},
+    model::{ApiError, Kind, Kubernetes, Pod, PodFilter, Pods, Snapshot, Target},
 };
 
 pub fn of_database(kubernetes: &impl Kubernetes, snapshot: &Snapshot) -> Pods {
     let mut pods = Pods::default();
     if let Some(cluster) = snapshot.found_cluster() {
-        pods.of_database = accept(&mut pods, kubernetes.pods(snapshot.namespace(), &cluster.pods));
+        let filter = PodFilter::Labelled(cluster.pods.clone());
+        pods.of_database = accept(&mut pods, kubernetes.pods(snapshot.namespace(), &filter));
     }
     pods
 }
 
-/// Those of the database, and the clients that the spec selects.
+/// Those of the database, those that mount a copy, and the clients that the spec selects.
 pub fn all(kubernetes: &impl Kubernetes, snapshot: &Snapshot) -> Pods {
     let mut pods = of_database(kubernetes, snapshot);
+    // Whoever consented for a copy has consented for the pods that mount it.
+    let is_mountable = |target: &&Rc<Target>| {
+        target.place.kind != Kind::Cluster && target.consents_to(snapshot.namespace())
+    };
+    for Target { place, .. } in snapshot.targets.iter().filter(is_mountable).map(Rc::as_ref) {
+        let listed = kubernetes.pods(&place.namespace, &PodFilter::Mounting(place.clone()));
+        let mounting = accept(&mut pods, listed);
+        pods.mounting.insert(place.clone(), mounting);
+    }
     if snapshot.sync.spec.pods.is_empty() {
         return pods;
     }
@@ -25,7 +35,8 @@ pub fn all(kubernetes: &impl Kubernetes, snapshot: &Snapshot) -> Pods {
     let mut seen: BTreeSet<_> = pods.of_database.iter().map(key).collect();
     for spec in &snapshot.sync.spec.pods {
         let namespace = spec.namespace.as_deref().unwrap_or(snapshot.namespace());
-        let selected = accept(&mut pods, kubernetes.pods(namespace, &spec.selector));
+        let filter = PodFilter::Labelled(spec.selector.clone());
+        let selected = accept(&mut pods, kubernetes.pods(namespace, &filter));
         let counts = |pod: &Rc<Pod>| may_see(snapshot, pod) && seen.insert(key(pod));
         pods.of_clients.extend(selected.into_iter().filter(counts));
     }

@@ -4,6 +4,8 @@ mod commands;
 mod events;
 mod facts;
 mod heartbeat;
+mod history;
+mod mounts;
 mod pods;
 mod status;
 mod verdict;
@@ -27,6 +29,7 @@ pub async fn report(
     let way = memory.sighting.as_ref().map(|sighting| sighting.way.text.clone());
     let mut report = Report {
         events: events::of_repairs(facts),
+        refreshable: mounts::take_refreshable(facts, memory),
         following: way.zip(memory.answer().cloned()),
         ..Report::default()
     };
@@ -39,9 +42,6 @@ pub async fn report(
             return report;
         }
         _ => {}
-    }
-    if !snapshot.pods.loading {
-        report.refreshable = pods::mounting(snapshot, &std::mem::take(&mut memory.unrefreshed));
     }
 
     let now = context.now();
@@ -56,7 +56,7 @@ pub async fn report(
             memory.status_written_at = Some(context.now().tick);
             memory.check_now = Some(check_now_of(&snapshot.sync).to_owned());
             report.events.extend(events::of_transitions(snapshot.status(), &built.status));
-            report.converged_in = built.converged_in;
+            report.progress = built.progress;
         }
     }
     Report { status: Some(built.status), outdated_at: built.outdated_at, ..report }

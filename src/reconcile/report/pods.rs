@@ -1,17 +1,17 @@
-//! What the pods' reports add up to.
+//! What the selected pods' reports add up to.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::collections::BTreeMap;
 
-use super::facts::Facts;
+use super::{facts::Facts, mounts::Judge};
 use crate::{
     api::{PodStatus, PodsStatus},
-    model::{Delivery, Pod, PodReport, Snapshot, Target},
+    model::{Delivery, Pod, PodReport, Snapshot},
     reconcile::memory::Memory,
     support::{
         clock::{Now, Tick},
         text::printable,
     },
-    value::{Answer, Footprint, Format},
+    value::{Footprint, Format},
 };
 
 const MAX_NAMED: usize = 10;
@@ -36,10 +36,9 @@ pub fn tally(facts: &Facts<'_>, memory: &mut Memory, now: Now) -> Tally {
     let mut status = PodsStatus::default();
     let mut grace_ends_at = None;
     let mut lagging = BTreeMap::new();
-    // A thousand pods hold two or three strings between them.
-    let mut verdicts = BTreeMap::new();
+    let mut judge = Judge::new(answer);
 
-    for pod in snapshot.pods.all() {
+    for pod in snapshot.pods.selected() {
         status.total += 1;
         let delivery = delivery(snapshot, pod);
         if status.never_refresh.len() < MAX_NAMED
@@ -51,13 +50,11 @@ pub fn tally(facts: &Facts<'_>, memory: &mut Memory, now: Now) -> Tally {
                 ..PodStatus::default()
             });
         }
-        let (Some(report), Some(answer)) = (&pod.report, answer) else {
+        let (Some(report), Some(_)) = (&pod.report, answer) else {
             status.not_monitored += i32::from(pod.report.is_none());
             continue;
         };
-        if let PodReport::Holds(text) = report
-            && *verdicts.entry(text).or_insert_with(|| agrees(text, answer))
-        {
+        if judge.is_current(pod) == Some(true) {
             status.in_sync += 1;
             continue;
         }
@@ -84,23 +81,6 @@ pub fn tally(facts: &Facts<'_>, memory: &mut Memory, now: Now) -> Tally {
         memory.lagging_pods = lagging;
     }
     Tally { status: Some(status), grace_ends_at }
-}
-
-/// The pods whose kubelets would bring a repaired copy sooner if the pod changed.
-pub fn mounting(snapshot: &Snapshot, repaired: &[Rc<Target>]) -> Vec<Rc<Pod>> {
-    let mounts = |pod: &&Rc<Pod>| {
-        repaired
-            .iter()
-            .any(|done| pod.deliveries_of(&done.place).any(|how| how == Delivery::Volume))
-    };
-    snapshot.pods.all().filter(mounts).cloned().collect()
-}
-
-fn agrees(text: &Rc<str>, answer: &Answer) -> bool {
-    *text == answer.string.text || {
-        let format = Format::detect(text);
-        answer.spelled_as(format).is_ok_and(|wanted| wanted.is_meant_by(format, text))
-    }
 }
 
 fn name(pod: &Pod) -> String {

@@ -6,6 +6,8 @@ use chrono::TimeDelta;
 
 use super::{
     facts::Facts,
+    history,
+    mounts::Judge,
     pods,
     verdict::{Verdict, verdict},
 };
@@ -14,7 +16,7 @@ use crate::{
         Condition, ConnectionSyncStatus, HallStatus, HistoryEntry, Reason, TargetState,
         TargetStatus, Truth, name_of, namespace_of, verdict_of,
     },
-    model::{Finding, Hold, Lead, Origin, Peer, Reached, Survey},
+    model::{Finding, Hold, Lead, Origin, Peer, Progress, Reached, Survey},
     reconcile::memory::Memory,
     support::{
         clock::{Now, Tick, Timestamp},
@@ -25,13 +27,12 @@ use crate::{
 
 const SHORTEST_VALIDITY: Duration = Duration::from_mins(3);
 const STRANDED_WARNING_LIFETIME: TimeDelta = TimeDelta::hours(24);
-const MAX_HISTORY: usize = 10;
 const MAX_LISTED: usize = 16;
 
 pub struct Built {
     pub status: ConnectionSyncStatus,
     pub outdated_at: Option<Tick>,
-    pub converged_in: Option<Duration>,
+    pub progress: Progress,
 }
 
 pub fn build(facts: &Facts<'_>, survey: Option<Survey>, memory: &mut Memory, now: Now) -> Built {
@@ -60,7 +61,7 @@ pub fn build(facts: &Facts<'_>, survey: Option<Survey>, memory: &mut Memory, now
         former_endpoints: plan.footprint.former_endpoints.clone(),
         observed_generation: snapshot.sync.metadata.generation,
         conditions: Vec::new(),
-        targets: outcome.findings.iter().map(|it| row(it, answer, before, memory, now)).collect(),
+        targets: outcome.findings.iter().map(|it| row(it, facts, before, memory, now)).collect(),
         pods: pods.status,
         halls: snapshot.halls.iter().map(|hall| hall_row(hall, now.wall)).collect(),
         history: before.history.clone(),
@@ -72,10 +73,10 @@ pub fn build(facts: &Facts<'_>, survey: Option<Survey>, memory: &mut Memory, now
     // A first answer that the hall's own copies contradict pins nothing.
     let is_contradicted = matches!(facts.hold(), Some(Hold::SecondDatabase(_)))
         && snapshot.expected_identity().is_none();
-    let mut converged_in = None;
+    let mut progress = Progress::default();
     if let Some(reached) = answers.database.as_ref().ok().filter(|_| !is_contradicted) {
         record_answer(&mut status, reached, answer, memory);
-        converged_in = answer.and_then(|answer| record_history(&mut status, answer, memory, now));
+        progress = history::record(&mut status, facts, memory, now);
     }
     status.warnings = warnings(facts, &status, now);
     status.conditions =
@@ -85,7 +86,7 @@ pub fn build(facts: &Facts<'_>, survey: Option<Survey>, memory: &mut Memory, now
     let expiries =
         expiries.filter_map(|at| (at - now.wall).to_std().ok().filter(|wait| !wait.is_zero()));
     let outdated_at = expiries.map(|wait| now.tick + wait).chain(pods.grace_ends_at).min();
-    Built { status, outdated_at, converged_in }
+    Built { status, outdated_at, progress }
 }
 
 fn hall_row(hall: &Peer, now: Timestamp) -> HallStatus {
@@ -121,47 +122,14 @@ fn record_answer(
     status.reached_with = Some(reached.reply.client.to_string());
 }
 
-fn record_history(
-    status: &mut ConnectionSyncStatus,
-    answer: &Answer,
-    memory: &Memory,
-    now: Now,
-) -> Option<Duration> {
-    let sighting = memory.sighting.as_ref()?;
-    if status.history.first().is_none_or(|entry| entry.generation_id != answer.generation) {
-        let entry = HistoryEntry {
-            generation_id: answer.generation.clone(),
-            observed_at: sighting.at.stamp(),
-            converged_in: None,
-            stranded: false,
-        };
-        status.history.insert(0, entry);
-        status.history.truncate(MAX_HISTORY);
-    }
-    let entry = status.history.first_mut()?;
-    entry.stranded |= sighting.stranded;
-    if entry.converged_in.is_some()
-        || status.targets.iter().any(|row| row.state != TargetState::InSync)
-    {
-        return None;
-    }
-    let took = if entry.observed_at == sighting.at.stamp() {
-        now.tick.saturating_sub(sighting.at.tick)
-    } else {
-        (now.wall - entry.observed_at).to_std().unwrap_or_default()
-    };
-    entry.converged_in = Some(format!("{:.3}s", took.as_secs_f64()));
-    Some(took)
-}
-
 fn row(
     finding: &Finding,
-    answer: Option<&Answer>,
+    facts: &Facts<'_>,
     before: &ConnectionSyncStatus,
     memory: &Memory,
     now: Now,
 ) -> TargetStatus {
-    let target = &finding.target;
+    let (target, answer, pods) = (&finding.target, facts.published(), &facts.snapshot.pods);
     let earlier = before.targets.iter().find(|row| row.name == target.label);
     let mut row = TargetStatus {
         name: target.label.clone(),
@@ -179,6 +147,11 @@ fn row(
     } else if finding.state == TargetState::InSync {
         row.generation_id = answer.map(|answer| answer.generation.clone());
     }
+    row.pods = if pods.loading {
+        earlier.and_then(|earlier| earlier.pods)
+    } else {
+        Some(Judge::new(answer).count(pods.mounting(&target.place))).filter(|it| it.mounting > 0)
+    };
     row.leads_to = match &finding.lead {
         Some(Lead::Elsewhere(second)) => Some(second.clone()),
         // What is known of a second database outlives a reconcile that did not dial it.

@@ -3,6 +3,7 @@
 use super::{
     commands::{self, Commands},
     facts::Facts,
+    mounts,
 };
 use crate::{
     api::{ConnectionSyncStatus, Mode, Reason, TargetState, TargetStatus, Truth},
@@ -42,7 +43,7 @@ pub fn verdict(facts: &Facts<'_>, status: &ConnectionSyncStatus) -> Verdict {
         (None, Ok(_)) => advisor
             .copies(&facts.outcome.findings)
             .or_else(|| advisor.pods())
-            .unwrap_or_else(|| advisor.in_sync(facts.conflicts().next())),
+            .unwrap_or_else(|| advisor.in_sync(facts)),
     }
 }
 
@@ -272,7 +273,7 @@ impl Advisor<'_> {
     }
 
     /// Says what the verdict does not cover, so that "in sync" is not read as more than it is.
-    fn in_sync(&self, conflict: Option<String>) -> Verdict {
+    fn in_sync(&self, facts: &Facts<'_>) -> Verdict {
         let copies = match self.status.targets.len() {
             0 => "This hall has no copies.".to_owned(),
             1 => "This hall's copy holds it.".to_owned(),
@@ -281,9 +282,11 @@ impl Advisor<'_> {
         };
         let pods = self.status.pods.clone().unwrap_or_default();
         let clients = self.status.stale_clients.as_ref().map_or(0, |stale| stale.count);
+        let others = mounts::unselected(facts);
         let caveats = [
             (pods.lagging, "pod is", "pods are", "still catching up"),
-            (pods.not_monitored, "pod is", "pods are", "not monitored"),
+            (others.behind, "pod that mounts a copy is", "pods that mount a copy are", "behind"),
+            (pods.not_monitored + others.unknown, "pod is", "pods are", "not monitored"),
             (clients, "client has", "clients have", "an old cluster file"),
         ];
         let caveats = caveats.into_iter().filter(|(number, ..)| *number > 0).map(
@@ -293,7 +296,7 @@ impl Advisor<'_> {
         let message = [answer, copies]
             .into_iter()
             .chain(caveats)
-            .chain(conflict)
+            .chain(facts.conflicts().next())
             .collect::<Vec<_>>()
             .join(" ");
         Verdict { ready: Truth::True, reason: Reason::InSync, message, stalled: false }

@@ -5,10 +5,10 @@ use std::{cell::RefCell, collections::BTreeMap, future::pending, rc::Rc, time::D
 use futures::FutureExt;
 
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, Selector},
+    api::{ConnectionSync, ConnectionSyncStatus},
     model::{
         ApiError, Cluster, Context, Database, Entry, Freshness, Kind, Kubernetes, Peer, Place, Pod,
-        Read, Reply, Survey, Write,
+        PodFilter, Read, Reply, Survey, Write,
     },
     reconcile::worker::work,
     simulate::{
@@ -155,8 +155,8 @@ impl Kubernetes for Mutant {
         Ok(self.inner.entry(place, freshness).await?.map(|entry| self.misread(entry)))
     }
 
-    fn pods(&self, namespace: &str, selector: &Selector) -> Result<Option<Vec<Rc<Pod>>>, ApiError> {
-        self.inner.pods(namespace, selector)
+    fn pods(&self, namespace: &str, filter: &PodFilter) -> Result<Option<Vec<Rc<Pod>>>, ApiError> {
+        self.inner.pods(namespace, filter)
     }
 
     fn peers(&self, sync: &ConnectionSync) -> Vec<Peer> {

@@ -2,6 +2,7 @@
 
 mod converging;
 mod crd;
+mod mounts;
 mod promises;
 mod recovery;
 mod targets;
@@ -19,6 +20,7 @@ pub fn tests() -> Vec<Test> {
     [
         converging::tests(),
         crd::tests(),
+        mounts::tests(),
         promises::tests(),
         recovery::tests(),
         targets::tests(),
