@@ -455,6 +455,10 @@ spec:
                       description: When the database first reported it to this hall.
                       format: date-time
                       type: string
+                    reachedPodsIn:
+                      description: How long it took from then until the last pod with a monitor reported it.
+                      nullable: true
+                      type: string
                     stranded:
                       description: The operator's own string no longer led to the database.
                       type: boolean
@@ -676,6 +680,31 @@ spec:
                         The copy, as kind/name:key. A copy in another namespace is
                         kind/namespace/name:key.
                       type: string
+                    pods:
+                      description: The pods that mount it, if any do.
+                      nullable: true
+                      properties:
+                        behind:
+                          default: 0
+                          description: Those that report anything else.
+                          format: int32
+                          type: integer
+                        current:
+                          default: 0
+                          description: Those that report the database's string.
+                          format: int32
+                          type: integer
+                        mounting:
+                          default: 0
+                          description: Pods that mount it by a volume or a projected volume, selected or not.
+                          format: int32
+                          type: integer
+                        unknown:
+                          default: 0
+                          description: Those with no monitor, or all of them while the database does not answer.
+                          format: int32
+                          type: integer
+                      type: object
                     since:
                       description: Since when it has been in this state.
                       format: date-time

@@ -38,7 +38,7 @@ spec:
             runbook_url: docs/runbook.md#hallsyncsameiddrift
   
         # The second half covers a hall that is Held while the database is away, and a controller that
-        # runs but cannot finish a pass.
+        # runs but cannot finish a reconcile.
         - alert: HallsyncCannotVerify
           expr: >-
             group by (database, hall, object) (
