@@ -19,7 +19,7 @@ macro_rules! caught {
     )*};
 }
 
-// docs/guarantees.md states these bounds.
+// docs/guarantees.md states the largest of these bounds.
 caught! {
     voting_is_caught: Voting breaks OnlyWhatWasReported within 50;
     trusting_the_echo_key_is_caught: TrustingTheEchoKey breaks NoAnswerNoVerdict within 50;
