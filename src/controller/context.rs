@@ -138,7 +138,8 @@ impl HallContext {
         {
             return Ok(credentials);
         }
-        let credentials = self.controller.api.read_credentials(&self.namespace, secret).await?;
+        let credentials =
+            Credentials::new(self.controller.api.read_secret(&self.namespace, secret).await?);
         self.credentials.replace(Some((secret.to_owned(), credentials.clone())));
         Ok(credentials)
     }

@@ -73,7 +73,7 @@ pub struct Options {
     #[arg(long, env = "HALLSYNC_LEASE_DURATION", default_value = "15s", value_parser = lease_duration)]
     pub lease_duration: Duration,
 
-    /// After a repair, annotate the selected pods that mount the copy, so that it is refreshed at once
+    /// When a copy changes, annotate the pods that mount it, so that their kubelets refresh it at once
     #[arg(long, env = "HALLSYNC_REFRESH_MOUNTS")]
     pub refresh_mounts: bool,
 

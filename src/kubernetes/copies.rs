@@ -1,6 +1,6 @@
 //! Live reads and conditional writes of the copies, and of hallsync's own status.
 
-use std::rc::Rc;
+use std::{collections::BTreeMap, rc::Rc};
 
 use chrono::{SecondsFormat, Utc};
 use k8s_openapi::ByteString;
@@ -13,7 +13,6 @@ use super::{
 use crate::{
     api::{ConnectionSync, ConnectionSyncStatus, annotation, name_of, namespace_of},
     model::{ApiError, Cluster, Entry, Kind, Place, Read, Write},
-    source::Credentials,
 };
 
 impl ApiServer {
@@ -38,13 +37,13 @@ impl ApiServer {
         object.map(|object| object.entry(place.kind, place.key.as_deref()).map(Rc::new)).transpose()
     }
 
-    pub async fn read_credentials(
+    pub async fn read_secret(
         &self,
         namespace: &str,
         name: &str,
-    ) -> Result<Credentials, String> {
+    ) -> Result<BTreeMap<String, Vec<u8>>, String> {
         match self.at(Collection::SECRETS, namespace).get::<Bundle>(name).await {
-            Ok(Some(secret)) => Ok(Credentials::new(secret.into_secret_data())),
+            Ok(Some(secret)) => Ok(secret.into_secret_data()),
             Ok(None) => Err(format!("the Secret {name} does not exist")),
             Err(error) => Err(format!("the Secret {name} cannot be read: {error}")),
         }

@@ -11,6 +11,7 @@ mod deploy;
 mod etcd;
 mod monitor;
 mod on_call;
+mod released;
 mod simulation;
 mod soak;
 
@@ -23,6 +24,7 @@ fn main() -> std::process::ExitCode {
         deploy::tests(),
         etcd::tests(),
         on_call::tests(),
+        released::tests(),
         simulation::tests(),
         soak::tests(),
     ])

@@ -18,6 +18,8 @@ pub fn tests() -> Vec<Test> {
         each_swap_of_a_mounts_data_link_is_reported,
         a_malformed_file_is_reported_as_such_and_left_alone,
         it_outlasts_the_api_server_and_a_missing_pod,
+        it_waits_for_its_kubeconfig_and_its_rights,
+        no_byte_of_a_wrong_file_or_target_is_published,
         an_overwritten_report_is_restored_and_an_idle_monitor_writes_nothing,
     ]
 }
@@ -132,4 +134,66 @@ fn an_overwritten_report_is_restored_and_an_idle_monitor_writes_nothing(lab: &La
     stays(Duration::from_secs(3), "no write", || lab.writes().len() == 3);
     monitor.restart();
     stays(Duration::from_secs(4), "no write after a restart", || lab.writes().len() == 3);
+}
+
+fn it_waits_for_its_kubeconfig_and_its_rights(lab: &Lab) {
+    lab.pod("pod", &json!({}));
+    lab.kubectl(&["create", "serviceaccount", "monitor"]);
+    let (kubeconfig, file) = (lab.site.fresh_path("late"), lab.site.file("file", string("held")));
+    let mut command = lab.hallsync(&["monitor", "--pod", "pod", "-n", &lab.namespace, "--file"]);
+    command.arg(file).env("KUBECONFIG", &kubeconfig);
+    let mut monitor = lab.site.spawn("monitor", command);
+    let wait_for_log = |words| eventually(words, || monitor.log().contains(words).then_some(()));
+    wait_for_log("no way to the API server");
+
+    fs::rename(lab.kubernetes.kubeconfig_of(&lab.namespace, "monitor", &[]), kubeconfig).unwrap();
+    wait_for_log("lacks the right to patch pods");
+    lab.kubectl(&["create", "role", "monitor", "--verb=list,watch,patch", "--resource=pods"]);
+    let account = format!("--serviceaccount={}:monitor", lab.namespace);
+    lab.kubectl(&["create", "rolebinding", "monitor", "--role=monitor", &account]);
+    wait_for_report(lab, &string("held"));
+    assert_eq!(monitor.exit_status(), None);
+}
+
+fn no_byte_of_a_wrong_file_or_target_is_published(lab: &Lab) {
+    let database = lab.small_foundationdb("mydb");
+    let target = json!({"configMap": {"name": "settings", "key": "env"}});
+    let more = json!({"targets": [target], "podGracePeriod": "0s"});
+    let (hall, settings) = (lab.hall("a", &database.string(), &more), lab.objects(Kind::ConfigMap));
+    settings.create(&json!({"metadata": {"name": "settings"}, "data": {"env": "x"}}));
+    lab.pod("pod", &hall.pod_labels());
+    let file = lab.site.file("env", "");
+    let (monitor, controller) = (lab.monitor("pod", &file), lab.controller("a"));
+
+    for (line, wrong) in [
+        "DB_PASSWORD=hunter2",
+        "DB_URL=postgres://DB_PASSWORD:hunter2@db/shop",
+        "DB_PASSWORD:hunter2@db",
+        "https://hunter2/DB_PASSWORD",
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let text = "\n".repeat(line + 1) + wrong;
+        replace_file(&file, &text);
+        settings.patch("settings", &json!({"data": {"env": text}}));
+        let place = format!("line {}, column", line + 2);
+        wait_for_problem(lab, &format!("malformed: {place}"));
+        let status = eventually("status to name the line", || {
+            let status = hall.sync.status();
+            let pod = status["pods"]["stalePods"][0]["message"].as_str()?;
+            pod.contains(&place).then(|| status.to_string())
+        });
+        assert_eq!(hall.sync.status()["targets"][2]["state"], "Foreign");
+        let published = [
+            status,
+            lab.objects(Kind::Pod).get("pod").to_string(),
+            json!(lab.objects(Kind::Event).list()).to_string(),
+            monitor.log(),
+            controller.log(),
+        ];
+        for text in published.map(|text| text.to_lowercase()) {
+            assert!(!text.contains("hunter2") && !text.contains("db_password"), "{text}");
+        }
+    }
 }

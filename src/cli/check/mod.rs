@@ -1,6 +1,6 @@
 //! `hallsync check`: a read-only audit with nothing installed.
 //!
-//! Every copy is read first, into a [`Subject`] for each hall. Then the controller's own pass
+//! Every copy is read first, into a [`Subject`] for each hall. Then the controller's reconcile
 //! judges each subject, so there is no second opinion on what is stale, and the commands that are
 //! suggested obey the repair rule: their resourceVersions are older than the database's answer.
 

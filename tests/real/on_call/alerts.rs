@@ -128,8 +128,8 @@ fn the_mismatch_fires_in_observe_and_clears_in_repair(lab: &Lab) {
 }
 
 fn every_dashboard_query_runs(prometheus: &Prometheus, controller: &Controller) {
-    // These show nothing without etcd or a stale client, so only their metrics' names are checked.
-    const MAY_BE_EMPTY: [&str; 2] = ["etcd members", "Stale clients"];
+    // These show nothing in this lab, so only their metrics' names are checked.
+    const MAY_BE_EMPTY: [&str; 3] = ["etcd members", "Stale clients", "Pods that mount a copy"];
     let dashboard = read_json(&monitoring("dashboard.json"));
     let variable = text(&dashboard["templating"]["list"][1]["query"]);
     let (metric, label) =

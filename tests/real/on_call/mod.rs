@@ -3,6 +3,7 @@
 pub mod alerts;
 mod check;
 mod clients;
+mod connecting;
 mod etcd_lists;
 mod pods;
 mod reasons;
@@ -24,6 +25,7 @@ pub fn tests() -> Vec<Test> {
         alerts::tests(),
         check::tests(),
         clients::tests(),
+        connecting::tests(),
         etcd_lists::tests(),
         pods::tests(),
         reasons::tests(),

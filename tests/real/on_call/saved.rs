@@ -16,6 +16,7 @@ pub fn tests() -> Vec<Test> {
         the_published_incident_shows_its_disagreement_and_no_winner,
         the_same_id_with_other_addresses_is_a_disagreement,
         a_bad_file_is_refused_with_its_cause,
+        a_dump_of_many_small_objects_is_read_and_one_over_the_limit_is_refused,
     ]
 }
 
@@ -50,11 +51,19 @@ fn every_form_that_kubectl_saves_reads_alike(lab: &Lab) {
     let documents: Vec<String> = one_by_one.map(|object| get(&object, "yaml")).collect();
     let raw = |path: &str| lab.kubectl(&["get", "--raw", path]);
     let windows = format!("\u{feff}{}", yaml.replace('\n', "\r\n"));
+    let blank = |line: &str| match line.split_once("creationTimestamp:") {
+        Some((indent, _)) => format!("{indent}creationTimestamp: \"\""),
+        None => line.to_owned(),
+    };
+    let blanked: Vec<String> = yaml.lines().map(blank).collect();
     let forms = [
         get("fdb,cm", "json").into_bytes(),
         format!("# saved\n---\n{}---\n", documents.join("---\n")).into_bytes(),
         (raw(&incident.halls[0].clusters().path) + &raw(&incident.halls[0].config_maps().path))
             .into_bytes(),
+        (get("fdb", "yaml") + &get("cm", "yaml")).into_bytes(),
+        documents.concat().into_bytes(),
+        blanked.join("\n").into_bytes(),
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         windows.into_bytes(),
     ];
@@ -113,4 +122,14 @@ fn a_bad_file_is_refused_with_its_cause(lab: &Lab) {
     }
     let missing = run(&mut lab.hallsync(&["check", "--from-file", "absent.yaml"])).exited_with(2);
     assert_shows(&missing.stderr, &["cannot read absent.yaml"]);
+}
+
+fn a_dump_of_many_small_objects_is_read_and_one_over_the_limit_is_refused(lab: &Lab) {
+    let hall = cluster("a", &json!("db:x@127.0.0.1:1"));
+    let small = |n| format!("- kind: ConfigMap\n  metadata: {{name: c{n}}}\n  data: {{k: v}}\n");
+    let items: String = (0..30_000).map(small).collect();
+    let overview = check(lab, format!("kind: List\nitems:\n{items}- {hall}\n"), &["-o", "json"]);
+    assert_eq!(reasons(&overview.exited_with(3).json()), ["a=Unverified"]);
+    let refusal = check(lab, vec![b' '; (64 << 20) + 1], &[]).exited_with(2).stderr;
+    assert_shows(&refusal, &["over the limit of 64 MiB"]);
 }
