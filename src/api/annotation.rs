@@ -14,6 +14,12 @@ pub const REPLACED: &str = "hallsync.dev/replaced";
 pub const KEPT_FOR: &str = "hallsync.dev/kept-for";
 /// On a ConnectionSync: any change starts a reconcile.
 pub const CHECK_NOW: &str = "hallsync.dev/check-now";
+/// On a ConnectionSync: like [`CHECK_NOW`], but it vouches for nothing, and status echoes it.
+pub const VERIFY: &str = "hallsync.dev/verify";
+/// On a ConnectionSync: write no copy and touch no pod. Its value is the reason.
+pub const PAUSED: &str = "hallsync.dev/paused";
+/// On a subscriber: the key that holds its copy.
+pub const KEY: &str = "hallsync.dev/key";
 /// On a target, pod or ConnectionSync: the namespaces that may use it, separated by commas.
 pub const ALLOW_FROM: &str = "hallsync.dev/allow-from";
 

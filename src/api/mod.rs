@@ -3,18 +3,23 @@
 #![expect(clippy::doc_markdown, reason = "these doc comments are what `kubectl explain` prints")]
 
 pub mod annotation;
+mod history;
 mod object;
 mod spec;
 mod status;
 
 use kube::CustomResourceExt;
 
+pub use history::*;
 pub use object::*;
 pub use spec::*;
 pub use status::*;
 
 /// On a FoundationDBCluster: the database that it is a part of.
 pub const DATABASE_LABEL: &str = "hallsync.dev/database";
+
+/// On a ConfigMap: the database whose string it wants.
+pub const SUBSCRIBE_LABEL: &str = "hallsync.dev/subscribe";
 
 /// The name under which the API server records hallsync's writes.
 pub const FIELD_MANAGER: &str = "hallsync";

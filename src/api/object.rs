@@ -73,6 +73,21 @@ pub fn check_now_of(sync: &ConnectionSync) -> &str {
     annotation_of(&sync.metadata, annotation::CHECK_NOW).unwrap_or_default()
 }
 
+pub fn verify_of(sync: &ConnectionSync) -> Option<&str> {
+    annotation_of(&sync.metadata, annotation::VERIFY)
+}
+
+/// The reason, which may be empty, while it is paused.
+pub fn pause_of(sync: &ConnectionSync) -> Option<&str> {
+    let reason = annotation_of(&sync.metadata, annotation::PAUSED)?.trim();
+    (!reason.eq_ignore_ascii_case("false")).then_some(if reason == "true" { "" } else { reason })
+}
+
+/// What people have asked of it, apart from its spec.
+pub fn requests_of(sync: &ConnectionSync) -> impl PartialEq {
+    (check_now_of(sync), verify_of(sync), pause_of(sync))
+}
+
 pub fn consents_to(sync: &ConnectionSync, namespace: &str) -> bool {
     annotation::allows(annotation_of(&sync.metadata, annotation::ALLOW_FROM), namespace)
 }

@@ -26,13 +26,13 @@ const IDENTIFIER: &str = r"^[A-Za-z0-9_][-A-Za-z0-9_.]*$";
     namespaced,
     status = "ConnectionSyncStatus",
     printcolumn = r#"{"name":"Database","type":"string","jsonPath":".spec.database"}"#,
-    printcolumn = r#"{"name":"Hall","type":"string","jsonPath":".spec.hall"}"#,
-    printcolumn = r#"{"name":"Generation","type":"string","jsonPath":".status.generationID"}"#,
+    printcolumn = r#"{"name":"Hall","type":"string","priority":1,"jsonPath":".spec.hall"}"#,
+    printcolumn = r#"{"name":"Mode","type":"string","jsonPath":".status.mode"}"#,
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
-    printcolumn = r#"{"name":"Last Verified","type":"date","jsonPath":".status.verifiedAt"}"#,
-    printcolumn = r#"{"name":"Valid Until","type":"string","jsonPath":".status.validUntil"}"#,
-    printcolumn = r#"{"name":"Mode","type":"string","priority":1,"jsonPath":".spec.mode"}"#,
+    printcolumn = r#"{"name":"Generation","type":"string","jsonPath":".status.generationID"}"#,
+    printcolumn = r#"{"name":"Last Verified","type":"date","priority":1,"jsonPath":".status.verifiedAt"}"#,
+    printcolumn = r#"{"name":"Valid Until","type":"string","priority":1,"jsonPath":".status.validUntil"}"#,
     printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
 #[x_kube(validation = Rule::new(
@@ -85,6 +85,11 @@ pub struct ConnectionSyncSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub pods: Vec<PodsSpec>,
+
+    /// Keep the ConfigMaps that are labelled hallsync.dev/subscribe: <database>, and that consent.
+    /// Without this field nothing subscribes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subscribers: Option<SubscribersSpec>,
 
     /// Why this version cannot read the stored object, of which this is then only a part.
     #[serde(skip)]
@@ -262,6 +267,12 @@ pub struct TargetSpec {
     /// Overwrite a Foreign value, one that is not plainly this database's, if it is a single line.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adopt: bool,
+
+    /// What to put between an etcd list's entries where the value does not show it, as when it is
+    /// one quoted address. For a JSON array it is `", "`, with the quotes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 64))]
+    pub separator: Option<String>,
 }
 
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -292,6 +303,13 @@ pub struct PodsSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), regex(pattern = NAMESPACE))]
     pub namespace: Option<String>,
+}
+
+#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SubscribersSpec {
+    /// The namespaces that may learn the string, by their labels. {} is all of them.
+    pub namespace_selector: Selector,
 }
 
 /// A Kubernetes label selector.

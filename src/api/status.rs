@@ -5,6 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::history::{HistoryEntry, Intervention, Pause};
 use crate::support::clock::Timestamp;
 
 /// What the database last said, and who disagrees.
@@ -45,7 +46,19 @@ pub struct ConnectionSyncStatus {
     /// The metadata.generation that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Ready, and Reconciling or Stalled while they are true.
+    /// The annotation hallsync.dev/verify as it stood before the database was last asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_verify: Option<String>,
+    /// Repair, Observe or Paused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<String>,
+    /// Set once the hall has acknowledged hallsync.dev/paused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused: Option<Pause>,
+    /// The ID of another database that has answered, and that spec.identity could accept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_identity: Option<String>,
+    /// Ready; Reconciling or Stalled while they are true; and SubscribersReady.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// Each copy in this hall.
@@ -54,12 +67,18 @@ pub struct ConnectionSyncStatus {
     /// What the pods' monitors report.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods: Option<PodsStatus>,
+    /// The ConfigMaps that subscribe. They never change Ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subscribers: Option<SubscribersStatus>,
     /// The other halls of this database.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub halls: Vec<HallStatus>,
     /// The last generations, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<HistoryEntry>,
+    /// The last pauses, resumptions and accepted identities, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub interventions: Vec<Intervention>,
     /// Clients whose cluster file FoundationDB itself reports as wrong.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stale_clients: Option<StaleClients>,
@@ -108,7 +127,7 @@ impl ConnectionSyncStatus {
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
-    /// Ready, Reconciling or Stalled.
+    /// Ready, Reconciling, Stalled or SubscribersReady.
     #[serde(rename = "type")]
     pub kind: String,
     /// True, False or Unknown.
@@ -266,6 +285,20 @@ pub struct PodStatus {
 }
 
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SubscribersStatus {
+    /// Labelled ConfigMaps in admitted namespaces.
+    pub total: i32,
+    /// Those that hold the database's string.
+    pub in_sync: i32,
+    /// The first ten that do not.
+    pub behind: Vec<TargetStatus>,
+    /// The pods that mount any of them, if any do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pods: Option<MountingPods>,
+}
+
+#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct HallStatus {
     /// The hall's name.
     pub hall: String,
@@ -278,25 +311,6 @@ pub struct HallStatus {
     pub ready: Truth,
     /// The reason for that.
     pub reason: String,
-}
-
-#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct HistoryEntry {
-    /// The generation.
-    #[serde(rename = "generationID")]
-    pub generation_id: String,
-    /// When the database first reported it to this hall.
-    pub observed_at: Timestamp,
-    /// How long it took from then until every copy in this hall held it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub converged_in: Option<String>,
-    /// How long it took from then until the last pod with a monitor reported it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reached_pods_in: Option<String>,
-    /// The operator's own string no longer led to the database.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub stranded: bool,
 }
 
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]

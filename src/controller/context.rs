@@ -6,13 +6,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{polling::Polling, state::Controller, telemetry::HallMetrics};
+use super::{polling::Polling, refresh::Gate, state::Controller, telemetry::HallMetrics};
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, name_of, namespace_of},
+    api::{ConnectionSync, ConnectionSyncStatus, Selector, name_of, namespace_of},
     kubernetes::cache::{CachedObject, Handle, Update},
     model::{
         ApiError, Cluster, Context, Database, Entry, Freshness, Kind, Kubernetes, Peer, Place, Pod,
-        PodFilter, Read, Reconciled, Reply, Survey, Write,
+        PodFilter, Read, Reconciled, Reply, Subscriber, Survey, Write,
     },
     reconcile::{
         schedule::Triggers,
@@ -52,6 +52,7 @@ pub struct HallContext {
     connection: RefCell<Option<Connection>>,
     polling: Rc<Polling>,
     metrics: Rc<HallMetrics>,
+    gate: Gate,
     busy_since: Cell<Option<Instant>>,
 }
 
@@ -71,6 +72,7 @@ impl HallContext {
             connection: RefCell::default(),
             polling: Polling::new(controller, &triggers, namespace_of(sync)),
             metrics: Rc::new(controller.metrics.hall(sync)),
+            gate: Gate::default(),
             busy_since: Cell::default(),
             triggers,
         }
@@ -111,7 +113,8 @@ impl HallContext {
         if let Some(error) = &report.error {
             tracing::warn!(%error, "the reconcile could not finish");
         }
-        let repaired = outcome.repaired.iter().map(|target| &*target.label);
+        let repaired =
+            outcome.repaired.iter().filter(|it| !it.is_subscriber()).map(|target| &*target.label);
         self.metrics.record(report.status, repaired, report.progress);
         if let (Some(connection), Some((way, answer))) =
             (&*self.connection.borrow(), report.following)
@@ -120,7 +123,7 @@ impl HallContext {
         }
         self.controller.events.record(&snapshot.sync, report.events);
         if self.controller.options.refresh_mounts {
-            self.controller.refresher.refresh(&report.refreshable);
+            self.controller.refresher.refresh(&report.refreshable, &self.gate);
         }
     }
 
@@ -128,6 +131,19 @@ impl HallContext {
         let handle = Rc::new(cached);
         self.handles.borrow_mut().push(handle.clone());
         handle
+    }
+
+    async fn write_subscriber(&self, write: &Write) -> Result<Rc<Entry>, ApiError> {
+        let (place, Controller { api, caches, .. }) = (&write.place, &*self.controller);
+        let written = api.write_bundle(write).await;
+        match &written {
+            Ok(object) => caches.subscribers().note(place, Some(object)),
+            Err(ApiError::Conflict) => {
+                caches.subscribers().note(place, api.read_bundle(place).await?.as_ref())
+            }
+            Err(_) => {}
+        }
+        written?.entry(place.kind, place.key.as_deref()).map(Rc::new)
     }
 
     /// A rotated Secret is picked up by the next timed reconcile.
@@ -179,6 +195,16 @@ impl Kubernetes for HallContext {
         selection.pods()
     }
 
+    fn subscribers(
+        &self,
+        sync: &ConnectionSync,
+        admitted: &Selector,
+    ) -> Result<Option<Vec<Subscriber>>, ApiError> {
+        let cache = self.keep(self.controller.caches.subscribers());
+        self.keep(cache.listeners(&sync.spec.database)).add(&self.triggers);
+        cache.of(sync, admitted)
+    }
+
     fn peers(&self, sync: &ConnectionSync) -> Vec<Peer> {
         self.controller.directory.peers(sync)
     }
@@ -189,7 +215,9 @@ impl Kubernetes for HallContext {
 
     async fn write(&self, write: &Write) -> Result<Rc<Entry>, ApiError> {
         let (place, Controller { api, caches, .. }) = (&write.place, &*self.controller);
-        if place.kind == Kind::Cluster {
+        if write.is_for_subscriber {
+            self.write_subscriber(write).await
+        } else if place.kind == Kind::Cluster {
             let watched = caches.clusters(&place.namespace).at(place);
             Ok(watched.object.write(api.write_cluster(write)).await?.status.clone())
         } else {
@@ -203,6 +231,8 @@ impl Kubernetes for HallContext {
         over: &ConnectionSync,
         status: &ConnectionSyncStatus,
     ) -> Result<(), ApiError> {
+        // This status acknowledges the pause, so no pod may be touched after it.
+        self.gate.set_open(status.paused.is_none()).await;
         self.sync.write(self.controller.api.write_status(over, status)).await.map(drop)
     }
 }

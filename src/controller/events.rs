@@ -38,10 +38,11 @@ impl Recorder {
             } else {
                 tracing::info!(reason = event.reason, "{}", event.note);
             }
+            let namespace = event.about.as_ref().map_or(namespace_of(sync), |it| &it.0.namespace);
             // As text, a waiting event takes a tenth of the space.
             if self
                 .events
-                .try_send((namespace_of(sync).to_owned(), self.object(sync, &event).to_string()))
+                .try_send((namespace.to_owned(), self.object(sync, &event).to_string()))
                 .is_err()
             {
                 tracing::warn!("an event was dropped: too many are waiting");
@@ -52,8 +53,20 @@ impl Recorder {
     /// kube's recorder would merge this with an earlier event, and show that one's string.
     fn object(&self, sync: &ConnectionSync, event: &Event) -> Json {
         let now = Utc::now();
+        let (version, kind, namespace, name, uid) = match &event.about {
+            Some((place, entry)) => {
+                ("v1", "ConfigMap", &*place.namespace, &*place.name, entry.uid.as_deref())
+            }
+            None => (
+                "hallsync.dev/v1alpha1",
+                "ConnectionSync",
+                namespace_of(sync),
+                name_of(sync),
+                sync.metadata.uid.as_deref(),
+            ),
+        };
         json!({
-            "metadata": {"generateName": format!("{:.30}-{:x}-", name_of(sync).replace('.', "-"), now.timestamp_micros())},
+            "metadata": {"generateName": format!("{:.30}-{:x}-", name.replace('.', "-"), now.timestamp_micros())},
             "eventTime": now.to_rfc3339_opts(SecondsFormat::Micros, true),
             "reportingController": "hallsync",
             "reportingInstance": self.instance,
@@ -61,13 +74,7 @@ impl Recorder {
             "type": if event.is_warning { "Warning" } else { "Normal" },
             "reason": event.reason,
             "note": shortened(&event.note, MAX_NOTE_BYTES),
-            "regarding": {
-                "apiVersion": "hallsync.dev/v1alpha1",
-                "kind": "ConnectionSync",
-                "namespace": namespace_of(sync),
-                "name": name_of(sync),
-                "uid": sync.metadata.uid,
-            },
+            "regarding": {"apiVersion": version, "kind": kind, "namespace": namespace, "name": name, "uid": uid},
         })
     }
 }

@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::HashSet, rc::Rc, time::Duration};
 use chrono::{SecondsFormat, Utc};
 use futures::{StreamExt, stream};
 use tokio::{
-    sync::mpsc,
+    sync::{RwLock, mpsc},
     time::{MissedTickBehavior, interval},
 };
 
@@ -25,8 +25,23 @@ const SPACING: Duration = Duration::from_millis(10);
 type Key = (Rc<str>, Rc<str>);
 type Waiting = Rc<RefCell<HashSet<Key>>>;
 
+/// Shut while a hall is paused. Its pods that are still waiting are then passed over.
+#[derive(Clone, Default)]
+pub struct Gate {
+    is_shut: Rc<RwLock<bool>>,
+}
+
+impl Gate {
+    /// Shutting it waits for the nudges that are under way.
+    pub async fn set_open(&self, is_open: bool) {
+        if *self.is_shut.read().await == is_open {
+            *self.is_shut.write().await = !is_open;
+        }
+    }
+}
+
 pub struct Refresher {
-    queue: mpsc::Sender<Key>,
+    queue: mpsc::Sender<(Key, Gate)>,
     /// What is in the queue. One nudge brings a pod every change made before it.
     waiting: Waiting,
     _sender: Task,
@@ -39,10 +54,11 @@ impl Refresher {
         Self { queue, waiting, _sender: sender }
     }
 
-    pub fn refresh(&self, pods: &[Rc<Pod>]) {
+    pub fn refresh(&self, pods: &[Rc<Pod>], gate: &Gate) {
         let mut waiting = self.waiting.borrow_mut();
         for key in pods.iter().map(|pod| (pod.namespace.clone(), pod.name.clone())) {
-            if !waiting.contains(&key) && self.queue.try_send(key.clone()).is_err() {
+            if !waiting.contains(&key) && self.queue.try_send((key.clone(), gate.clone())).is_err()
+            {
                 return tracing::warn!("some pods were not refreshed: too many are waiting");
             }
             waiting.insert(key);
@@ -50,20 +66,24 @@ impl Refresher {
     }
 }
 
-async fn nudge_all(api: ApiServer, pods: mpsc::Receiver<Key>, waiting: Waiting) {
+async fn nudge_all(api: ApiServer, pods: mpsc::Receiver<(Key, Gate)>, waiting: Waiting) {
     let mut pace = interval(SPACING);
     pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
     stream::unfold((pods, pace), async |(mut pods, mut pace)| {
-        let key = pods.recv().await?;
+        let (key, gate) = pods.recv().await?;
         pace.tick().await;
         waiting.borrow_mut().remove(&key);
-        Some((key, (pods, pace)))
+        Some(((key, gate), (pods, pace)))
     })
-    .for_each_concurrent(NUDGES_AT_ONCE, |key| nudge(&api, key))
+    .for_each_concurrent(NUDGES_AT_ONCE, |(key, gate)| nudge(&api, key, gate))
     .await;
 }
 
-async fn nudge(api: &ApiServer, (namespace, name): Key) {
+async fn nudge(api: &ApiServer, (namespace, name): Key, gate: Gate) {
+    let is_shut = gate.is_shut.read().await;
+    if *is_shut {
+        return;
+    }
     let now = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
     let pods = api.at(Collection::PODS, &*namespace);
     match pods.annotate::<MetadataOnly>(&name, &[(annotation::REPAIRED_AT, Some(&now))]).await {

@@ -42,6 +42,7 @@ impl Collection {
         Self { group: "apps.foundationdb.org", version: "v1beta2", plural: "foundationdbclusters" };
     pub const CONFIG_MAPS: Self = Self { group: "", version: "v1", plural: "configmaps" };
     pub const SECRETS: Self = Self { group: "", version: "v1", plural: "secrets" };
+    pub const NAMESPACES: Self = Self { group: "", version: "v1", plural: "namespaces" };
     pub const PODS: Self = Self { group: "", version: "v1", plural: "pods" };
     pub const EVENTS: Self = Self { group: "events.k8s.io", version: "v1", plural: "events" };
     pub const LEASES: Self = Self { group: "coordination.k8s.io", version: "v1", plural: "leases" };

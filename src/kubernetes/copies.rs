@@ -29,12 +29,15 @@ impl ApiServer {
         object.map(|object| object.into_cluster().map(Rc::new)).transpose()
     }
 
+    pub async fn read_bundle(&self, place: &Place) -> Result<Option<Bundle>, ApiError> {
+        self.at(Collection::of(place.kind), &*place.namespace).get(&place.name).await
+    }
+
     pub async fn read_entry(&self, place: &Place) -> Read<Entry> {
-        let object = self
-            .at(Collection::of(place.kind), &*place.namespace)
-            .get::<Bundle>(&place.name)
-            .await?;
-        object.map(|object| object.entry(place.kind, place.key.as_deref()).map(Rc::new)).transpose()
+        self.read_bundle(place)
+            .await?
+            .map(|object| object.entry(place.kind, place.key.as_deref()).map(Rc::new))
+            .transpose()
     }
 
     pub async fn read_secret(
@@ -59,18 +62,22 @@ impl ApiServer {
 
     pub async fn write_entry(&self, write: &Write) -> Result<Rc<Entry>, ApiError> {
         let place = &write.place;
+        self.write_bundle(write).await?.entry(place.kind, place.key.as_deref()).map(Rc::new)
+    }
+
+    pub async fn write_bundle(&self, write: &Write) -> Result<Bundle, ApiError> {
+        let place = &write.place;
         if place.kind == Kind::ConfigMap && !write.wake_operator {
             self.refuse_an_operators_name(place).await?;
         }
         let objects = self.at(Collection::of(place.kind), &*place.namespace);
         let mut body = mending_patch(write);
-        let written: Bundle = if let Some(over) = &write.over {
-            objects.patch(&place.name, &over.version, body).await?
+        if let Some(over) = &write.over {
+            objects.patch(&place.name, &over.version, body).await
         } else {
             body["metadata"]["name"] = place.name.as_str().into();
-            objects.create(&body).await?
-        };
-        written.entry(place.kind, place.key.as_deref()).map(Rc::new)
+            objects.create(&body).await
+        }
     }
 
     /// An operator's ConfigMap that does not exist yet has no owner to know it by.

@@ -4,15 +4,14 @@ use std::{fmt::Debug, time::Duration};
 
 use futures::{Stream, StreamExt, stream};
 use kube::{
-    Api,
+    Api, Resource,
+    api::ApiResource,
+    core::DynamicResourceScope,
     runtime::watcher::{self, Event},
 };
 use serde::de::DeserializeOwned;
 
-use super::{
-    client::{ApiServer, Collection, PAGE_SIZE},
-    wire::Lean,
-};
+use super::client::{ApiServer, Collection, PAGE_SIZE};
 use crate::{
     model::ApiError,
     support::{clock::doubled, text::error_chain},
@@ -38,14 +37,15 @@ pub enum Change<T> {
 }
 
 /// Never ends.
-pub fn watch<Spec, Status>(
+pub fn watch<K>(
     api: &ApiServer,
     collection: Collection,
     namespace: Option<&str>,
     config: watcher::Config,
-) -> impl Stream<Item = Change<Lean<Spec, Status>>> + Unpin + use<Spec, Status>
+) -> impl Stream<Item = Change<K>> + Unpin + use<K>
 where
-    Lean<Spec, Status>: Clone + Debug + DeserializeOwned + Send + 'static,
+    K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+    K: Clone + Debug + DeserializeOwned + Send + 'static,
 {
     let (client, resource) = (api.client.clone(), collection.resource());
     let objects = match namespace {

@@ -1,6 +1,6 @@
 //! Objects as they arrive, with only the fields that hallsync reads, and their slim forms.
 
-use std::{borrow::Cow, collections::BTreeMap, rc::Rc};
+use std::{borrow::Cow, collections::BTreeMap, fmt, rc::Rc};
 
 use k8s_openapi::{
     ByteString,
@@ -70,28 +70,36 @@ fn lean_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMet
     })
 }
 
-impl<Spec, Status> kube::Resource for Lean<Spec, Status> {
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
+/// The members of `kube::Resource`, for any object with `metadata`.
+macro_rules! of_any_kind {
+    () => {
+        type DynamicType = ApiResource;
+        type Scope = DynamicResourceScope;
 
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        resource.kind.as_str().into()
-    }
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        resource.group.as_str().into()
-    }
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        resource.version.as_str().into()
-    }
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        resource.plural.as_str().into()
-    }
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
-    }
+        fn kind(resource: &ApiResource) -> Cow<'_, str> {
+            resource.kind.as_str().into()
+        }
+        fn group(resource: &ApiResource) -> Cow<'_, str> {
+            resource.group.as_str().into()
+        }
+        fn version(resource: &ApiResource) -> Cow<'_, str> {
+            resource.version.as_str().into()
+        }
+        fn plural(resource: &ApiResource) -> Cow<'_, str> {
+            resource.plural.as_str().into()
+        }
+        fn meta(&self) -> &ObjectMeta {
+            &self.metadata
+        }
+        fn meta_mut(&mut self) -> &mut ObjectMeta {
+            &mut self.metadata
+        }
+    };
+}
+
+impl<Spec, Status> kube::Resource for Lean<Spec, Status> {
+    of_any_kind!();
+
     /// With no use for the body, ask the server not to send it.
     fn metadata_api() -> bool {
         size_of::<Spec>() == 0 && size_of::<Status>() == 0
@@ -237,17 +245,32 @@ fn writer_of(metadata: &ObjectMeta, section: &str, key: Option<&str>) -> Option<
     candidates.max().map(|(_, _, manager)| manager.clone())
 }
 
-/// A ConfigMap or a Secret. Not `Debug`, so that it cannot be logged.
-#[derive(Deserialize)]
+/// A ConfigMap or a Secret.
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Bundle {
-    metadata: ObjectMeta,
+    pub metadata: ObjectMeta,
     data: Option<BTreeMap<String, String>>,
     binary_data: Option<BTreeMap<String, String>>,
     immutable: Option<bool>,
 }
 
+/// Shows none of its data, so that it cannot be logged.
+impl fmt::Debug for Bundle {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Bundle").finish_non_exhaustive()
+    }
+}
+
+impl kube::Resource for Bundle {
+    of_any_kind!();
+}
+
 impl Bundle {
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.data.iter().flat_map(BTreeMap::keys).map(String::as_str)
+    }
+
     pub fn entry(&self, kind: Kind, key: Option<&str>) -> Result<Entry, ApiError> {
         let data = || self.data.iter().flatten();
         let text = match key {
@@ -270,6 +293,7 @@ impl Bundle {
         let mut owners = self.metadata.owner_references.iter().flatten();
         Ok(Entry {
             version: version_of(&self.metadata)?,
+            uid: self.metadata.uid.as_deref().map(Into::into),
             text: text.as_deref().map(bounded),
             keys: data().filter(|_| key.is_none()).map(|(key, _)| key.clone()).collect(),
             writer: writer_of(&self.metadata, "data", key),

@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use super::{
-    objects::{ApiError, Cluster, Entry, Peer, Place, Read},
+    objects::{ApiError, Cluster, Entry, Peer, Place, Read, Subscriber},
     pods::{Pod, PodFilter},
     write::Write,
 };
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, MemberStatus, StaleClients},
+    api::{ConnectionSync, ConnectionSyncStatus, MemberStatus, Selector, StaleClients},
     support::clock::Clock,
     value::Answer,
 };
@@ -37,6 +37,13 @@ pub trait Kubernetes {
 
     /// `None` while the pods are still being listed. A repair never waits for them.
     fn pods(&self, namespace: &str, filter: &PodFilter) -> Result<Option<Vec<Rc<Pod>>>, ApiError>;
+
+    /// Those in the namespaces that `admitted` picks. `None` while they are still being listed.
+    fn subscribers(
+        &self,
+        sync: &ConnectionSync,
+        admitted: &Selector,
+    ) -> Result<Option<Vec<Subscriber>>, ApiError>;
 
     /// The ConnectionSyncs that name the database of `sync`, or the object of one of its targets.
     fn peers(&self, sync: &ConnectionSync) -> Vec<Peer>;

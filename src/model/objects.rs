@@ -4,6 +4,8 @@ use std::{collections::BTreeMap, rc::Rc};
 
 use crate::api::{ConnectionSync, Selector, TargetSpec, namespace_of};
 
+/// In place of a namespace's name.
+pub const ALL_NAMESPACES: &str = "";
 /// The key of the cluster file in the operator's ConfigMap.
 pub const OPERATOR_KEY: &str = "cluster-file";
 
@@ -111,6 +113,7 @@ impl Place {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub version: Version,
+    pub uid: Option<Rc<str>>,
     /// `None` when the object lacks the key. A whole ConfigMap reads as `key=value` lines.
     pub text: Option<Rc<str>>,
     /// The keys of a ConfigMap that is one copy as a whole.
@@ -129,6 +132,7 @@ impl Entry {
     pub fn new(version: Version, text: Option<Rc<str>>) -> Self {
         Self {
             version,
+            uid: None,
             text,
             keys: Vec::new(),
             writer: None,
@@ -140,6 +144,9 @@ impl Entry {
         }
     }
 }
+
+/// A labelled ConfigMap, and its copy.
+pub type Subscriber = (Place, Rc<Entry>);
 
 /// Why a FoundationDBCluster's hall must be left alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::{rc::Rc, time::Duration};
 
 use super::{
     answers::Answers,
-    objects::ApiError,
+    objects::{ApiError, Subscriber},
     plan::{Finding, Plan},
     pods::Pod,
     snapshot::{Snapshot, Target},
@@ -22,15 +22,18 @@ pub struct Reconciled {
 }
 
 pub struct Outcome {
-    /// The plan's findings, as the writes have left them.
+    /// The plan's findings on the hall's own copies, as the writes have left them.
     pub findings: Vec<Finding>,
+    /// Likewise on the subscribers.
+    pub subscribers: Vec<Finding>,
     pub writes: Vec<(Write, Result<(), ApiError>)>,
     pub repaired: Vec<Rc<Target>>,
 }
 
 impl Outcome {
     pub fn errors(&self) -> impl Iterator<Item = &ApiError> {
-        self.writes.iter().filter_map(|(_, result)| result.as_ref().err())
+        let own = self.writes.iter().filter(|(write, _)| !write.is_for_subscriber);
+        own.filter_map(|(_, result)| result.as_ref().err())
     }
 }
 
@@ -62,4 +65,12 @@ pub struct Event {
     pub is_warning: bool,
     pub reason: String,
     pub note: String,
+    /// The subscriber that it is for, in place of the ConnectionSync.
+    pub about: Option<Subscriber>,
+}
+
+impl Event {
+    pub fn new(is_warning: bool, reason: &str, note: String) -> Self {
+        Self { is_warning, reason: reason.to_owned(), note, about: None }
+    }
 }

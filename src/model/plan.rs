@@ -71,6 +71,8 @@ pub struct Finding {
     pub message: Option<String>,
     /// What the copy holds in place of the answer. A value that may be a stranger's is never here.
     pub other_value: Option<Value>,
+    /// What would mend it.
+    pub repair: Option<Repair>,
     /// Where that value leads, for an operator's copy.
     pub lead: Option<Lead>,
     /// A younger ConnectionSync of another database that lists the copy too.
@@ -79,10 +81,19 @@ pub struct Finding {
     pub retry_at: Option<Tick>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Repair {
+    /// The copy's whole new value.
+    pub text: Rc<str>,
+    /// The part of its old value that this does away with.
+    pub replaces: Option<Rc<str>>,
+}
+
 impl Finding {
     pub fn new(target: &Rc<Target>, state: TargetState, message: Option<String>) -> Self {
-        let target = target.clone();
-        Self { target, state, message, other_value: None, lead: None, rival: None, retry_at: None }
+        let (target, (other_value, repair, lead, rival, retry_at)) =
+            (target.clone(), Default::default());
+        Self { target, state, message, other_value, repair, lead, rival, retry_at }
     }
 
     /// Only the operator creates its own ConfigMap.

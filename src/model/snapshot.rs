@@ -10,7 +10,9 @@ use super::{
     write::by_key,
 };
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, annotation, namespace_of},
+    api::{
+        ConnectionSync, ConnectionSyncStatus, FIELD_MANAGER, TargetSpec, annotation, namespace_of,
+    },
     value::Format,
 };
 
@@ -20,8 +22,10 @@ pub struct Snapshot {
     pub freshness: Freshness,
     /// `None` when the spec names no FoundationDBCluster.
     pub cluster: Option<Read<Cluster>>,
-    /// The operator's status first, then its ConfigMap, then the listed targets.
+    /// The operator's status first, then its ConfigMap, then the listed targets, then the subscribers.
     pub targets: Vec<Rc<Target>>,
+    /// Whether the subscribers are among them yet.
+    pub has_subscribers: Result<bool, ApiError>,
     pub pods: Pods,
     /// The other halls of this database that this one may see.
     pub halls: Vec<Peer>,
@@ -36,7 +40,7 @@ pub struct Target {
     pub found: Read<Entry>,
     /// The other ConnectionSyncs that list it, and that it lets in.
     pub claims: Vec<Claim>,
-    /// It lets in a namespace whose ConnectionSyncs this controller cannot see.
+    /// Other ConnectionSyncs may keep it that this controller cannot tell from their specs.
     pub is_shared_out_of_sight: bool,
 }
 
@@ -45,6 +49,7 @@ pub enum Role {
     OperatorStatus,
     OperatorConfigMap,
     Listed { index: usize, adopt: bool },
+    Subscriber,
 }
 
 #[derive(Default)]
@@ -76,6 +81,11 @@ impl Snapshot {
 
     pub fn operators_copies(&self) -> impl Iterator<Item = &Rc<Target>> {
         self.targets.iter().filter(|target| target.is_operators())
+    }
+
+    pub fn spec_of(&self, target: &Target) -> Option<&TargetSpec> {
+        let Role::Listed { index, .. } = target.role else { return None };
+        self.sync.spec.targets.get(index)
     }
 
     /// The description in the operator's status, or else in the ConfigMap that is built from it.
@@ -110,13 +120,23 @@ impl Target {
     }
 
     pub fn is_operators(&self) -> bool {
-        !matches!(self.role, Role::Listed { .. })
+        matches!(self.role, Role::OperatorStatus | Role::OperatorConfigMap)
+    }
+
+    pub fn is_subscriber(&self) -> bool {
+        self.role == Role::Subscriber
     }
 
     /// The namespace is the trust boundary, and a Secret is guarded even within it.
     pub fn consents_to(&self, home: &str) -> bool {
         (self.place.kind != Kind::Secret && self.place.namespace == home)
             || annotation::allows(self.entry().and_then(|entry| entry.allow_from.as_deref()), home)
+    }
+
+    /// What its last repair replaced, unless someone else has written it since.
+    pub fn last_replaced(&self) -> Option<String> {
+        let entry = self.entry().filter(|entry| entry.writer.as_deref() == Some(FIELD_MANAGER))?;
+        by_key(entry.replaced.as_deref()).remove(self.place.key.as_deref()?)
     }
 
     /// The claim that its last writer left in `hallsync.dev/kept-for`.

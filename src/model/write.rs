@@ -22,15 +22,28 @@ pub struct Write {
     /// What the snapshot saw, on whose version the write depends. `None` creates the object.
     pub over: Option<Rc<Entry>>,
     pub text: Rc<str>,
+    /// The part of the old value that is replaced.
+    pub replaces: Option<Rc<str>>,
     /// Also change an annotation, since nothing else wakes the operator.
     pub wake_operator: bool,
+    /// A subscriber's write waits for all others, and its failure is not the hall's.
+    pub is_for_subscriber: bool,
     /// For the controllers that may write this copy, and cannot see this ConnectionSync.
     pub claim: Option<Claim>,
 }
 
 impl Write {
     pub fn new(place: Place, over: Option<Rc<Entry>>, text: Rc<str>) -> Self {
-        Self { place, over, text, wake_operator: false, claim: None }
+        let replaces = over.as_ref().and_then(|over| over.text.clone()).filter(|old| *old != text);
+        Self {
+            place,
+            over,
+            text,
+            replaces,
+            wake_operator: false,
+            is_for_subscriber: false,
+            claim: None,
+        }
     }
 
     pub fn old_text(&self) -> Option<&Rc<str>> {
@@ -48,10 +61,10 @@ impl Write {
         Self { over: Some(Rc::new(over)), ..self.clone() }
     }
 
-    /// The next value of `hallsync.dev/replaced`: each key's last value before a repair, as JSON.
+    /// The next value of `hallsync.dev/replaced`: what each key's last repair replaced, as JSON.
     /// Nothing is ever copied out of a Secret.
     pub fn replaced(&self) -> Option<String> {
-        let old = self.old_text().filter(|old| **old != self.text && !old.trim().is_empty())?;
+        let old = self.replaces.as_ref().filter(|old| !old.trim().is_empty())?;
         let old = shortened(old, MAX_REPLACED_VALUE_BYTES);
         match (self.place.kind, &self.place.key) {
             (Kind::Secret | Kind::Cluster, _) => None,

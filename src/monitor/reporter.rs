@@ -5,7 +5,7 @@ use std::{io, time::Duration};
 use crate::{
     model::PodReport,
     support::clock::{Tick, doubled},
-    value::Format,
+    value::{Format, Span},
 };
 
 /// A rewrite in place passes through an empty file, and a replacement through a missing one.
@@ -20,7 +20,10 @@ pub fn describe(contents: io::Result<String>) -> PodReport {
     let problem = match contents {
         Ok(text) => match Format::detect(&text).parse(&text) {
             Ok(parsed) => return PodReport::Holds(parsed.canonical.into()),
-            Err(error) => format!("malformed: {error}"),
+            Err(error) => match Span::guess(&text) {
+                Some(found) => return PodReport::Holds(found.into()),
+                None => format!("malformed: {error}"),
+            },
         },
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             "missing: the file does not exist".to_owned()

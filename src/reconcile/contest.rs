@@ -8,7 +8,7 @@ use crate::{
         clock::{Tick, doubled},
         text::printable,
     },
-    value::Spelling,
+    value::Answer,
 };
 
 /// The operator itself may revert a copy once, from a reconcile that was already in flight.
@@ -31,12 +31,14 @@ pub struct Contest {
 struct Repair {
     wrote: Rc<str>,
     replaced: Option<Rc<str>>,
+    /// The answer that it spelled out.
+    answer: Rc<Answer>,
 }
 
 impl Contest {
-    pub fn record_repair(&mut self, write: &Write) {
-        self.repair =
-            Some(Repair { wrote: write.text.clone(), replaced: write.old_text().cloned() });
+    pub fn record_repair(&mut self, write: &Write, answer: &Rc<Answer>) {
+        let (wrote, replaced) = (write.text.clone(), write.old_text().cloned());
+        self.repair = Some(Repair { wrote, replaced, answer: answer.clone() });
     }
 
     pub fn was_overwritten(&self, text: Option<&Rc<str>>) -> bool {
@@ -49,15 +51,18 @@ impl Contest {
         self.repair.as_ref().is_some_and(|repair| !is_intact(repair))
     }
 
-    pub fn observe(&mut self, target: &Target, wanted: &Spelling, now: Tick) {
+    pub fn observe(&mut self, target: &Target, answer: &Answer, now: Tick) {
         let text = target.text();
         if target.found.is_err() || !self.was_overwritten(text) {
             return;
         }
         // Another writer that merely follows the database is no rival.
-        let is_undone = |it: Repair| it.wrote == wanted.text || it.replaced.as_ref() == text;
+        let is_undone = |it: Repair| {
+            it.answer.spelled_as(target.format) == answer.spelled_as(target.format)
+                || it.replaced.as_ref() == text
+        };
         if !self.repair.take().is_some_and(is_undone)
-            || text.is_some_and(|text| wanted.is_meant_by(target.format, text))
+            || text.is_some_and(|text| answer.is_held_in(target.format, text))
         {
             return;
         }

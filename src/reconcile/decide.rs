@@ -16,17 +16,23 @@ use std::{rc::Rc, time::Duration};
 
 use super::memory::Memory;
 use crate::{
-    api::{ConnectionSync, Mode, SecondDatabase, TargetState as State, check_now_of},
+    api::{ConnectionSync, Mode, SecondDatabase, TargetState as State, check_now_of, pause_of},
     model::{
         Action, Answers, ApiError, Chain, Claim, Finding, Hold, Kind, Lead, Live, Plan, Question,
-        Reached, Restart, Role, Snapshot, Stranger, Target, Way, Write,
+        Reached, Repair, Restart, Role, Snapshot, Stranger, Target, Way, Write,
     },
-    support::{clock::Tick, text::printable},
-    value::{Answer, Footprint, Format, MAX_BYTES, Spelling, Value},
+    support::{
+        clock::Tick,
+        text::{printable, some_of},
+    },
+    value::{Answer, Footprint, Format, MAX_BYTES, Miss, Span, Spelling, Value},
 };
 
 /// How long a string that gave no answer is spared another dial.
 const DEAD_END_LIFETIME: Duration = Duration::from_secs(30);
+const SUBSCRIBER_RETRY: Duration = Duration::from_secs(10);
+const UNPARSED: &str = "its value does not parse";
+const NO_SEPARATOR: &str = "it is stale, and one address does not show how to spell several; set `separator` on the target";
 
 pub fn decide(snapshot: &Snapshot, answers: &Answers, memory: &Memory, now: Tick) -> Plan {
     let reached = answers.database.as_ref().ok();
@@ -81,9 +87,9 @@ impl Rule<'_> {
 
         // 3. The same generation ID with other addresses is a hand edit. The database's own answer
         //    can flip during one, and has settled once all its coordinators can be reached.
-        let is_edited = |value: &Value| value.is_hand_edit_of(&answer.string.value);
-        let mut stale = findings.iter().filter(|finding| finding.needs_repair());
-        if let Some(edited) = stale.find(|it| it.other_value.as_ref().is_some_and(is_edited)) {
+        if let Some(edited) =
+            findings.iter().find(|it| is_edited(it, answer) && !it.target.is_subscriber())
+        {
             match answers.reaches_every_coordinator {
                 None => return Action::Ask(Question::Coordinators),
                 Some(false) => return Action::Hold(Hold::HandEdit(edited.target.label.clone())),
@@ -108,8 +114,8 @@ impl Rule<'_> {
             return Action::Hold(Hold::SecondDatabase(stranger));
         }
 
-        // 5. Observe only says what it would do.
-        if snapshot.sync.spec.mode == Mode::Observe {
+        // 5. Observe only says what it would do, and so does a hall that is paused.
+        if snapshot.sync.spec.mode == Mode::Observe || pause_of(&snapshot.sync).is_some() {
             return Action::Suggest(writes(snapshot, findings, answer, false));
         }
 
@@ -120,19 +126,24 @@ impl Rule<'_> {
                 finding.retry_at = Some(until);
             }
         }
+
+        // 7. A subscriber's trouble is its own, and neither holds nor delays the hall.
+        if let Some(first) = self.spare_subscribers(findings, answer) {
+            return first;
+        }
         let writes = writes(snapshot, findings, answer, self.memory.owes_wake);
         if writes.is_empty() {
             return Action::Write(writes);
         }
 
-        // 7. The identity is on record before the first write, so a restart cannot choose another.
+        // 8. The identity is on record before the first write, so a restart cannot choose another.
         if ![snapshot.expected_identity(), snapshot.pinned_identity()]
             .contains(&Some(&answer.identity))
         {
             return Action::Hold(Hold::Unpinned);
         }
 
-        // 8. No write is conditional on the ConnectionSync, and only one on the cluster. A cache may
+        // 9. No write is conditional on the ConnectionSync, and only one on the cluster. A cache may
         //    not show yet that a person has taken over, so both are read live, last of all.
         match &answers.live {
             None => Action::Ask(Question::Live),
@@ -141,6 +152,32 @@ impl Rule<'_> {
                 change_since(snapshot, live).map_or(Action::Write(writes), Action::Restart)
             }
         }
+    }
+
+    /// Leaves alone for a while those whose write has just failed, and those edited as in row 3.
+    fn spare_subscribers(&self, findings: &mut [Finding], answer: &Answer) -> Option<Action> {
+        let is_busy = findings.iter().any(|it| it.needs_repair() && !it.target.is_subscriber());
+        for finding in
+            findings.iter_mut().filter(|it| it.needs_repair() && it.target.is_subscriber())
+        {
+            let (until, why) = match self.memory.refusals.get(&finding.target.place) {
+                Some((at, why)) if self.now < *at + SUBSCRIBER_RETRY => {
+                    (*at + SUBSCRIBER_RETRY, &**why)
+                }
+                _ if !is_edited(finding, answer) => continue,
+                _ => match self.answers.reaches_every_coordinator {
+                    Some(true) => continue,
+                    None if !is_busy => return Some(Action::Ask(Question::Coordinators)),
+                    _ => (
+                        self.now + SUBSCRIBER_RETRY,
+                        "it has the right ID and other addresses, as after a hand edit",
+                    ),
+                },
+            };
+            finding.mark(State::Refused, why.to_owned());
+            finding.retry_at = Some(until);
+        }
+        None
     }
 
     /// Where the string in an operator's copy leads, or what must be done first.
@@ -204,68 +241,96 @@ impl Rule<'_> {
                 let why = format!("{} is refused: {why}", target.format);
                 Finding::new(target, State::Refused, Some(why))
             }
-            None => Finding {
-                other_value: self.own_value(target, None).ok(),
-                ..Finding::new(target, State::Unknown, None)
-            },
+            None => {
+                let other_value = self.span(target, None).ok().map(|span| span.value);
+                let is_broken = target.role == Role::OperatorConfigMap && other_value.is_none();
+                let why = target.entry().filter(|_| is_broken).map(|entry| {
+                    let is_empty = entry.text.as_ref().is_none_or(|text| text.trim().is_empty());
+                    if is_empty { "it is empty" } else { UNPARSED }.to_owned()
+                });
+                Finding { other_value, ..Finding::new(target, State::Unknown, why) }
+            }
         };
         Finding { rival: rival.cloned(), ..finding }
     }
 
     fn compare(&self, target: &Rc<Target>, answer: &Answer, wanted: &Spelling) -> Finding {
         let finding = |state, why: Option<&str>| Finding::new(target, state, why.map(Into::into));
-        let Some(entry) = target.entry() else {
-            let why = target.is_operators().then_some("only the operator creates it");
-            return finding(State::Missing, why);
-        };
-        let text = entry.text.as_deref().unwrap_or_default();
-        if wanted.is_meant_by(target.format, text) {
+        let text = target.text().map_or("", |text| text);
+        if *text == *wanted.text {
             return finding(State::InSync, None);
         }
-        let mut stale = match self.own_value(target, Some(answer)) {
-            Ok(value) => Finding { other_value: Some(value), ..finding(State::Stale, None) },
-            Err(_) if text.trim().is_empty() => finding(State::Stale, Some("it is empty")),
-            Err(_) if target.is_operators() => {
-                finding(State::Stale, Some("its value does not parse"))
-            }
-            Err(why) => match target.role {
-                Role::Listed { adopt: true, .. } if may_be_adopted(target) => {
-                    finding(State::Stale, Some(&why))
-                }
-                _ => return finding(State::Foreign, Some(&why)),
-            },
+        let separator = self.snapshot.spec_of(target).and_then(|spec| spec.separator.as_deref());
+        let afresh = |state, why| {
+            let new = answer.spell_afresh(target.format, separator);
+            let repair =
+                new.map(|new| Repair { text: new.into(), replaces: target.text().cloned() });
+            Finding { repair, ..finding(state, why) }
         };
-        if entry.immutable {
+        let mut stale = match self.span(target, Some(answer)) {
+            _ if target.entry().is_none() => afresh(
+                State::Missing,
+                target.is_operators().then_some("only the operator creates it"),
+            ),
+            _ if text.trim().is_empty() => afresh(State::Stale, Some("it is empty")),
+            Ok(span) if span.value == wanted.value => return finding(State::InSync, None),
+            Ok(span) => {
+                // A list that has shrunk to one entry no longer shows its separator.
+                let before = span.separator().is_none().then(|| target.last_replaced()).flatten();
+                let before = before.as_deref().and_then(|it| Span::separator_in(target.format, it));
+                let new = span.replace(wanted, separator.or(before));
+                let replaces = Some(span.as_str().into());
+                let repair = new.map(|new| Repair { text: new.into(), replaces });
+                let (state, why) = match repair {
+                    Some(_) => (State::Stale, None),
+                    None => (State::Refused, Some(NO_SEPARATOR)),
+                };
+                Finding { repair, other_value: Some(span.value), ..finding(state, why) }
+            }
+            Err(_) if target.is_operators() => afresh(State::Stale, Some(UNPARSED)),
+            Err(miss) => {
+                let why = foreign(target, &miss, answer);
+                match target.role {
+                    Role::Listed { adopt: true, .. } if may_be_adopted(target) => {
+                        afresh(State::Stale, Some(&why))
+                    }
+                    _ => return finding(State::Foreign, Some(&why)),
+                }
+            }
+        };
+        if target.entry().is_some_and(|entry| entry.immutable) {
             stale.mark(State::Immutable, "it is stale, and the object is immutable".to_owned());
         }
         stale
     }
 
-    /// What the copy holds, if that is plainly this database's, or else why not. The key may be a
-    /// typo and the value a password, so nothing of it is shown but a ConfigMap's description.
-    fn own_value(&self, target: &Target, answer: Option<&Answer>) -> Result<Value, String> {
-        let format = target.format;
-        let value = match format.parse(target.text().map_or("", |text| text)) {
-            Ok(parsed) => parsed.value,
-            Err(error) => {
-                let place = format!("line {}, column {}", error.line, error.column);
-                return Err(format!(
-                    "its value does not parse as {format} ({place}: {})",
-                    error.cause
-                ));
-            }
-        };
-        if target.is_operators() || self.footprint.owns(format, &value, answer) {
-            return Ok(value);
+    /// The part of a copy that is plainly this database's. An operator's copy is that as a whole.
+    fn span<'a>(&self, target: &'a Target, answer: Option<&Answer>) -> Result<Span<'a>, Miss> {
+        let text = target.text().map_or("", |text| text);
+        if target.is_operators() {
+            Span::whole(target.format, text)
+        } else {
+            Span::find(target.format, text, &self.footprint, answer)
         }
-        Err(match (&value.description, answer.and_then(Answer::description)) {
+    }
+}
+
+/// The key may be a typo and the value a password, so only a ConfigMap's description is shown.
+fn foreign(target: &Target, miss: &Miss, answer: &Answer) -> String {
+    let format = target.format;
+    match miss {
+        Miss::Unparsed(error) => format!("its value does not parse as {format} ({error})"),
+        Miss::Several(lines) => {
+            format!("it has several that cannot be told apart, on lines {}", some_of(lines, 8))
+        }
+        Miss::Unrelated(value) => match (&value.description, answer.description()) {
             (Some(theirs), Some(ours)) if target.place.kind == Kind::ConfigMap => {
                 format!("it names `{}`, and this database is `{ours}`", printable(theirs, 100))
             }
             (Some(_), _) => "it names another database".to_owned(),
             _ if format == Format::MemberMap => "not every key in it is a member's".to_owned(),
             _ => "it shares no host and no port with any member, past or present".to_owned(),
-        })
+        },
     }
 }
 
@@ -281,6 +346,11 @@ fn hold(snapshot: &Snapshot) -> Option<Hold> {
     }
 }
 
+fn is_edited(finding: &Finding, answer: &Answer) -> bool {
+    let is_edited = |value: &Value| value.is_hand_edit_of(&answer.string.value);
+    finding.needs_repair() && finding.other_value.as_ref().is_some_and(is_edited)
+}
+
 /// An etcd cluster is published for the first time only once enough voters have started.
 fn awaiting<'a>(snapshot: &Snapshot, answer: &'a Answer) -> Option<&'a str> {
     let was_published = snapshot.status().is_some_and(|status| status.connection_string.is_some())
@@ -291,7 +361,7 @@ fn awaiting<'a>(snapshot: &Snapshot, answer: &'a Answer) -> Option<&'a str> {
 fn change_since(snapshot: &Snapshot, live: &Live) -> Option<Restart> {
     fn wishes(sync: &ConnectionSync) -> impl PartialEq {
         let pinned = sync.status.as_ref().and_then(|status| status.identity.as_deref());
-        (&sync.spec, pinned, check_now_of(sync))
+        (&sync.spec, pinned, check_now_of(sync), pause_of(sync).is_some())
     }
     if live.sync.as_deref().map(wishes) != Some(wishes(&snapshot.sync)) {
         return Some(Restart::SyncChanged);
@@ -320,7 +390,7 @@ fn off_limits(snapshot: &Snapshot, target: &Rc<Target>) -> Option<(State, String
             "it is an operator's own ConfigMap, which only source.foundationDB.cluster covers"
                 .into(),
         ),
-        Ok(_) if earlier.any(|other| other.place == target.place) => {
+        Ok(_) if !target.is_subscriber() && earlier.any(|other| other.place == target.place) => {
             (State::Refused, "it is listed twice".into())
         }
         Ok(_) => return None,
@@ -343,8 +413,12 @@ fn writes(
 ) -> Vec<Chain> {
     let write = |finding: &Finding| {
         let target = &finding.target;
-        let text = answer.spelled_as(target.format).ok()?.text.clone();
+        // A write that only wakes the operator has nothing to mend.
+        let same = || Some(Repair { text: target.text()?.clone(), replaces: None });
+        let Repair { text, replaces } = finding.repair.clone().or_else(same)?;
         Some(Write {
+            replaces,
+            is_for_subscriber: target.is_subscriber(),
             wake_operator: target.role == Role::OperatorConfigMap,
             claim: target.is_shared_out_of_sight.then(|| claim(snapshot, target, Some(answer))),
             ..Write::new(target.place.clone(), target.entry().cloned(), text)
@@ -369,12 +443,20 @@ fn writes(
         chains.extend((!chain.is_empty()).then_some(chain));
     }
 
-    for write in listed.iter().filter(|finding| finding.needs_repair()).filter_map(write) {
+    let stale = listed.iter().filter(|finding| finding.needs_repair()).filter_map(write);
+    let (mut subscribers, listed): (Vec<_>, Vec<_>) = stale.partition(|it| it.is_for_subscriber);
+    for write in listed {
         match chains.iter_mut().find(|chain| chain[0].place.is_in_object_of(&write.place)) {
             Some(chain) => chain.push(write),
             None => chains.push(vec![write]),
         }
     }
+
+    // Every hall keeps the subscribers. Each begins at its own place, so that they share the work.
+    let earlier = snapshot.halls.iter().filter(|it| it.sync.spec.hall < snapshot.sync.spec.hall);
+    let start = subscribers.len() * earlier.count() / (snapshot.halls.len() + 1);
+    subscribers.rotate_left(start);
+    chains.extend(subscribers.into_iter().map(|write| vec![write]));
     chains
 }
 

@@ -7,7 +7,7 @@ use std::{
 
 use super::contest::Contest;
 use crate::{
-    api::{TargetState, check_now_of},
+    api::{Lapse, TargetState, check_now_of},
     model::{
         Action, Answers, ApiError, Finding, Kind, Lead, Origin, Outcome, Place, Plan, Reached,
         Snapshot, Way,
@@ -39,6 +39,14 @@ pub struct Memory {
     pub(super) owes_wake: bool,
     /// What each held when it was last seen.
     held: BTreeMap<Place, Option<Rc<str>>>,
+    /// Those that were found behind the current string, by label.
+    pub(super) lapses: BTreeMap<String, Lapse>,
+
+    // Of the subscribers.
+    /// When each one's last write failed, and why.
+    pub(super) refusals: BTreeMap<Place, (Tick, String)>,
+    /// The trouble that each has been told of.
+    pub(super) told: BTreeMap<Place, TargetState>,
 
     // Of the pods.
     /// The copies that have changed since the pods that mount them were last refreshed.
@@ -103,22 +111,22 @@ impl Memory {
         self.unwritten.clear();
         self.status_write_failed = false;
         let targets = || snapshot.targets.iter();
-        self.contests.retain(|place, _| targets().any(|target| target.place == *place));
-        self.unrefreshed.retain(|place| targets().any(|target| target.place == *place));
         let held = targets().map(|target| (target.place.clone(), target.text().cloned()));
         for (place, before) in std::mem::replace(&mut self.held, held.collect()) {
             if self.held.get(&place).is_some_and(|now| *now != before) {
                 self.unrefreshed.insert(place);
             }
         }
+        self.contests.retain(|place, _| self.held.contains_key(place));
+        self.refusals.retain(|place, _| self.held.contains_key(place));
+        self.unrefreshed.retain(|place| self.held.contains_key(place));
 
         let Ok(reached) = &answers.database else { return };
         self.learn_answer(reached, snapshot.pinned_identity(), answers.at);
         self.leads.retain(|text, _| targets().any(|target| target.text() == Some(text)));
         for target in targets() {
-            let wanted = reached.reply.answer.spelled_as(target.format);
-            if let (Some(contest), Ok(wanted)) = (self.contests.get_mut(&target.place), wanted) {
-                contest.observe(target, wanted, answers.at.tick);
+            if let Some(contest) = self.contests.get_mut(&target.place) {
+                contest.observe(target, &reached.reply.answer, answers.at.tick);
             }
         }
     }
@@ -148,6 +156,7 @@ impl Memory {
                 }
             }
             sighting => {
+                self.lapses.clear();
                 let is_awaited_by_pods = sighting.is_some();
                 *sighting =
                     Some(Sighting { at: now, via, stranded: false, is_awaited_by_pods, way });
@@ -169,6 +178,7 @@ impl Memory {
             sighting.stranded |= is_dead && status.needs_repair();
         }
 
+        let repaired: BTreeSet<_> = outcome.repaired.iter().map(|target| &target.place).collect();
         for (write, result) in &outcome.writes {
             // A write that failed may have landed all the same.
             match result {
@@ -176,12 +186,19 @@ impl Memory {
                     self.owes_wake = true;
                 }
                 Ok(()) if write.wake_operator => self.owes_wake = false,
+                Err(error) if write.is_for_subscriber && *error != ApiError::Conflict => {
+                    let why = format!("the write failed: {error}");
+                    self.refusals.insert(write.place.clone(), (answers.at.tick, why));
+                }
                 _ => {}
             }
             if result.is_err() {
                 self.unwritten.insert(write.place.clone());
-            } else if outcome.repaired.iter().any(|target| target.place == write.place) {
-                self.contests.entry(write.place.clone()).or_default().record_repair(write);
+            } else if repaired.contains(&write.place) {
+                self.contests
+                    .entry(write.place.clone())
+                    .or_default()
+                    .record_repair(write, &reached.reply.answer);
                 self.held.insert(write.place.clone(), Some(write.text.clone()));
                 self.unrefreshed.insert(write.place.clone());
             }

@@ -11,7 +11,7 @@ use std::{cell::RefCell, collections::VecDeque, rc::Rc, time::Duration};
 use tokio::sync::Notify;
 
 use crate::{
-    model::{Action, ApiError, Freshness, Hold, Reconciled, Restart},
+    model::{Action, ApiError, Finding, Freshness, Hold, Reconciled, Restart},
     support::clock::{Tick, doubled},
 };
 
@@ -113,7 +113,10 @@ impl Requeue {
         }
         let has_pinned = plan.action == Action::Hold(Hold::Unpinned) && report.error.is_none();
         let contests = plan.findings.iter().filter_map(|finding| finding.retry_at);
-        let at = contests.chain(report.outdated_at).chain(has_pinned.then_some(Tick::ZERO)).min();
+        let has_more = matches!(plan.action, Action::Write(_))
+            && outcome.subscribers.iter().any(Finding::needs_repair);
+        let at_once = (has_pinned || has_more).then_some(Tick::ZERO);
+        let at = contests.chain(report.outdated_at).chain(at_once).min();
         Self { interval: snapshot.sync.spec.interval(), at, lost_a_race, failed }
     }
 }

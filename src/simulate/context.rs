@@ -9,16 +9,17 @@ use super::{
     scenario::{Boundary, Obstacle},
     world::{
         evidence::Witness,
+        ledger::is_paused,
         site::{HOME, Role, Site},
         state::{Hall, Process, Program},
         stranger,
     },
 };
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus},
+    api::{ConnectionSync, ConnectionSyncStatus, Selector},
     model::{
         ApiError, Cluster, Context, Database, Entry, Freshness, Kind, Kubernetes, Peer, Place, Pod,
-        PodFilter, Read, Reply, Report, Survey, Version, Write,
+        PodFilter, Read, Reply, Report, Subscriber, Survey, Version, Write,
     },
     reconcile::worker::{Round, work},
     support::clock::{Clock, Now, Timestamp},
@@ -57,10 +58,6 @@ impl Hall {
                 ApiError::Forbidden { verb, resource, namespace: place.namespace.clone() }
             },
         )
-    }
-
-    pub fn entry(&self, place: &Place) -> Option<Rc<Entry>> {
-        self.simulation.api.borrow().entry(place).map(Rc::new)
     }
 
     fn land(&self, site: &Site, write: &Write, witness: &Witness) -> Result<(), ApiError> {
@@ -126,7 +123,25 @@ impl Process {
             usize::from(!matches!(round, Round::StoodBy));
         let report = if let Round::Reconciled(it) = round { it.report } else { Report::default() };
         self.hall.check_events(&report.events);
+        if !report.refreshable.is_empty() {
+            self.check_pause("touches a pod");
+        }
         self.following.replace(report.following.map(|(way, _)| way));
+    }
+
+    /// Only a second leader, whose reconcile began before the pause, may not have heard of it.
+    fn check_pause(&self, what: &str) {
+        let sync = self.hall.sync();
+        let is_acknowledged =
+            is_paused(&sync) && sync.status.as_ref().is_some_and(|it| it.paused.is_some());
+        if is_acknowledged
+            && self.witness.borrow().acknowledged == Some(self.hall.ledger.borrow().pauses)
+        {
+            self.hall.fail(
+                Promise::RecoveryStands,
+                &format!("hallsync {what} after acknowledging a pause"),
+            );
+        }
     }
 
     async fn fetch<T>(&self, read: impl FnOnce() -> Read<T>) -> Read<T> {
@@ -158,7 +173,7 @@ impl Process {
         let boundary = match self.hall.sites[index].role {
             Role::Status => Boundary::BeforeStatusWrite,
             Role::ConfigMap => Boundary::BeforeConfigMapWrite,
-            Role::Listed { .. } => Boundary::BeforeTargetWrite,
+            Role::Listed { .. } | Role::Subscriber => Boundary::BeforeTargetWrite,
         };
         self.send(boundary, move |hall, witness| {
             let site = &hall.sites[index];
@@ -209,6 +224,17 @@ impl Kubernetes for Rc<Process> {
         Ok(self.pods.borrow().as_ref().map(|pods| pods.iter().filter(is_wanted).cloned().collect()))
     }
 
+    fn subscribers(
+        &self,
+        _: &ConnectionSync,
+        _: &Selector,
+    ) -> Result<Option<Vec<Subscriber>>, ApiError> {
+        let subscriber = |(&index, entry): (&usize, &Rc<Entry>)| {
+            (self.hall.sites[index].place.clone(), entry.clone())
+        };
+        Ok(Some(self.subscribers.borrow().iter().map(subscriber).collect()))
+    }
+
     fn peers(&self, _: &ConnectionSync) -> Vec<Peer> {
         let (halls, stranger) = (self.peers.borrow(), self.hall.stranger.borrow());
         let peer =
@@ -222,7 +248,16 @@ impl Kubernetes for Rc<Process> {
 
     async fn write(&self, write: &Write) -> Result<Rc<Entry>, ApiError> {
         let index = self.hall.site_at(&write.place, "patch")?;
-        if write.place.kind == Kind::Cluster {
+        self.check_pause("writes a copy");
+        if write.is_for_subscriber {
+            let written = self.send_copy(index, write.clone(), Hall::entry).await;
+            let latest = match &written {
+                Err(ApiError::Conflict) => self.fetch(|| Ok(self.hall.entry(&write.place))).await?,
+                written => Some(written.clone()?),
+            };
+            self.note_subscriber(index, latest);
+            written
+        } else if write.place.kind == Kind::Cluster {
             let sent = self.send_copy(index, write.clone(), |hall, _| hall.cluster());
             Ok(self.cluster.write(sent).await?.status.clone())
         } else {
@@ -235,10 +270,13 @@ impl Kubernetes for Rc<Process> {
         over: &ConnectionSync,
         status: &ConnectionSyncStatus,
     ) -> Result<(), ApiError> {
+        let pause = status.paused.as_ref().map(|_| self.hall.ledger.borrow().pauses);
         let (over, status) = (Version::of(over), status.clone());
         let land =
             move |hall: &Hall, witness: &Witness| hall.land_status(over.as_ref(), status, witness);
-        self.sync.write(self.send(Boundary::BeforeReport, land)).await.map(drop)
+        self.sync.write(self.send(Boundary::BeforeReport, land)).await?;
+        self.witness.borrow_mut().acknowledged = pause;
+        Ok(())
     }
 }
 

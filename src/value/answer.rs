@@ -1,6 +1,6 @@
 //! What a database said about itself, in one shape for every kind of database.
 
-use std::rc::Rc;
+use std::{collections::BTreeSet, rc::Rc};
 
 use super::{error::ParseError, format::Format, parsed::Value};
 
@@ -15,11 +15,6 @@ impl Spelling {
     pub fn new(format: Format, text: &str) -> Result<Self, ParseError> {
         Ok(Self { value: format.parse(text)?.value, text: text.into() })
     }
-
-    /// Whether `text` says the same, however it is spelled.
-    pub fn is_meant_by(&self, format: Format, text: &str) -> bool {
-        *self.text == *text || format.parse(text).is_ok_and(|parsed| parsed.value == self.value)
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,6 +26,8 @@ pub struct Answer {
     pub string: Spelling,
     /// The same truth in further formats, or why it cannot be put in one.
     pub other_formats: Vec<(Format, Result<Spelling, String>)>,
+    /// Client URLs that several members advertise beside their own, such as a Service's.
+    pub shared: BTreeSet<String>,
     /// Set while a cluster has too few members to be published for the first time.
     pub awaiting: Option<String>,
     pub warnings: Vec<String>,
@@ -44,6 +41,7 @@ impl Answer {
             generation: string.value.generation.clone().unwrap_or_default(),
             string,
             other_formats: Vec::new(),
+            shared: BTreeSet::new(),
             awaiting: None,
             warnings: Vec::new(),
         })

@@ -1,6 +1,6 @@
 //! FoundationDB's cluster file. This accepts exactly what its client accepts, and says why not.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::Range};
 
 use super::{
     coordinator::Coordinator,
@@ -16,6 +16,12 @@ pub fn parse(text: &str) -> Result<Parsed, ParseError> {
         let place = significant(text).nth(index).map_or(text.trim_end().len(), |(place, _)| place);
         ParseError::at(text, place, cause)
     })
+}
+
+/// Where the string begins and ends, within its comments and white space.
+pub fn extent(text: &str) -> Range<usize> {
+    let start = significant(text).next().map_or(0, |(at, _)| at);
+    start..significant(text).last().map_or(0, |(at, last)| at + last.len_utf8())
 }
 
 /// The characters that FoundationDB keeps, with their offsets: no comments and no white space.

@@ -28,6 +28,15 @@ impl Endpoint {
         self.ip().is_some_and(|ip| ip.is_unspecified())
     }
 
+    /// How surely it leads whoever dials it to their own machine.
+    pub fn locality(&self) -> u8 {
+        if self.host == "localhost" {
+            2
+        } else {
+            self.ip().is_some_and(|ip| ip.is_loopback()).into()
+        }
+    }
+
     pub fn authority(&self) -> String {
         if self.host.contains(':') {
             format!("[{}]:{}", self.host, self.port)

@@ -66,6 +66,7 @@ impl Format {
             (true, true) => Self::InitialCluster,
             (true, false) => Self::MemberMap,
             (false, true) => Self::Endpoints,
+            (false, false) if has(": ") && Self::MemberMap.parse(text).is_ok() => Self::MemberMap,
             // Bare host:port pairs could as well be a cluster file that lost its head.
             (false, false) if has(":2379") => Self::Endpoints,
             (false, false) => Self::ClusterFile,

@@ -32,7 +32,8 @@ pub fn parse_initial_cluster(text: &str) -> Result<Parsed, ParseError> {
 
 /// Keys are member IDs, or node names, which OpenShift writes while etcd is silent.
 pub fn parse_member_map(text: &str) -> Result<Parsed, ParseError> {
-    parse_entries(text, |entry| {
+    // As kubectl shows a ConfigMap. Offsets stay as they were.
+    parse_entries(&text.replace(": ", "= "), |entry| {
         let (key, ip) = split_pair(entry, "ID=IP")?;
         let ip: IpAddr =
             ip.parse().map_err(|_| Remark::about("the value", ip, "is not a bare IP"))?;

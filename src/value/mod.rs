@@ -1,4 +1,4 @@
-//! Connection strings and member lists as values: parsing, comparing and spelling them.
+//! Connection strings and member lists as values: parsing, comparing, finding and splicing them.
 
 mod answer;
 mod cluster_file;
@@ -10,6 +10,8 @@ mod member_list;
 mod ownership;
 mod parsed;
 mod roster;
+mod scan;
+mod span;
 #[cfg(test)]
 mod tests;
 
@@ -20,3 +22,5 @@ pub use format::{Format, MAX_BYTES};
 pub use ownership::Footprint;
 pub use parsed::{Parsed, Value};
 pub use roster::{Member, Publishing, Roster};
+pub use scan::strings;
+pub use span::{Miss, Span};

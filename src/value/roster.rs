@@ -39,6 +39,12 @@ impl Member {
         dialable(&self.client_urls)
     }
 
+    /// A loopback URL is published only by a member that has no better one.
+    fn published_endpoints(&self) -> impl Iterator<Item = Endpoint> {
+        let best = self.client_endpoints().map(|url| url.locality()).min();
+        self.client_endpoints().filter(move |url| Some(url.locality()) == best)
+    }
+
     pub fn peer_endpoints(&self) -> impl Iterator<Item = Endpoint> {
         dialable(&self.peer_urls)
     }
@@ -76,8 +82,9 @@ impl Roster {
     pub fn answer(&self, publishing: Publishing) -> Result<Answer, String> {
         let eligible = || self.members.iter().filter(|m| publishing.learners || !m.is_learner);
         let published: Vec<&Member> = eligible().filter(|member| member.has_started()).collect();
-        let warnings = self.warnings();
-        let endpoints = published.iter().flat_map(|member| member.client_endpoints());
+        let shared = shared(&published);
+        let warnings = self.warnings(&shared);
+        let endpoints = published.iter().flat_map(|member| member.published_endpoints());
         let string = spell(Format::Endpoints, endpoints.map(|url| url.to_string()))
             .map_err(|_| format!("no member can be published: {}", some_of(&warnings, 3)))?;
         Ok(Answer {
@@ -88,6 +95,7 @@ impl Roster {
                 (Format::InitialCluster, initial_cluster(&published)),
                 (Format::MemberMap, member_map(eligible())),
             ],
+            shared: shared.iter().map(ToString::to_string).collect(),
             awaiting: self.awaiting(publishing.min_voters),
             warnings,
         })
@@ -116,12 +124,18 @@ impl Roster {
         })
     }
 
-    fn warnings(&self) -> Vec<String> {
+    fn warnings(&self, shared: &BTreeSet<Endpoint>) -> Vec<String> {
         let mut warnings = Vec::new();
         for member in &self.members {
             for url in member.client_urls.iter().chain(&member.peer_urls) {
                 let why = match url.parse::<Endpoint>() {
                     Ok(endpoint) if endpoint.is_wildcard() => "nobody can dial a wildcard address",
+                    Ok(endpoint)
+                        if member.client_urls.contains(url)
+                            && !member.published_endpoints().any(|it| it == endpoint) =>
+                    {
+                        "a loopback address leads a client to itself"
+                    }
                     Ok(_) => continue,
                     Err(_) => "it is not an http or https URL with a port",
                 };
@@ -133,7 +147,8 @@ impl Roster {
         let names = self.members.iter().filter(|member| !member.name.is_empty());
         let addresses = self.members.iter().flat_map(|member| {
             member
-                .client_endpoints()
+                .published_endpoints()
+                .filter(|url| !shared.contains(url))
                 .chain(member.peer_endpoints())
                 .map(|url| (url.authority(), member.id))
         });
@@ -141,6 +156,17 @@ impl Roster {
         warnings.extend(duplicates("address", addresses));
         warnings
     }
+}
+
+/// The client URLs that several members have, each beside another.
+fn shared(members: &[&Member]) -> BTreeSet<Endpoint> {
+    let urls: Vec<BTreeSet<_>> =
+        members.iter().map(|it| it.published_endpoints().collect()).collect();
+    let holders = |url: &Endpoint| urls.iter().filter(|own| own.contains(url)).collect::<Vec<_>>();
+    let has_its_own = |own: &&BTreeSet<_>| own.iter().any(|url| holders(url).len() == 1);
+    let is_shared =
+        |url: &&Endpoint| holders(url).len() > 1 && holders(url).iter().all(has_its_own);
+    urls.iter().flatten().filter(is_shared).cloned().collect()
 }
 
 /// One sentence for each thing that several member IDs claim.

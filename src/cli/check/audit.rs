@@ -4,10 +4,10 @@ use std::{rc::Rc, time::Duration};
 
 use super::subject::Subject;
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, name_of, namespace_of},
+    api::{ConnectionSync, ConnectionSyncStatus, Selector, name_of, namespace_of},
     model::{
         Action, ApiError, Cluster, Context, Entry, Freshness, Kubernetes, Peer, Place, Pod,
-        PodFilter, Read, Reconciled, Survey, Write,
+        PodFilter, Read, Reconciled, Subscriber, Survey, Write,
     },
     reconcile::{Memory, reconcile, schedule::Attempt},
     source::{Connection, Credentials, Sources, foundationdb::ClientFlags},
@@ -122,6 +122,14 @@ impl Kubernetes for ReadOnly<'_> {
             PodFilter::Labelled(_) => self.subject.pods.clone().map(Some),
             PodFilter::Mounting(_) => Ok(Some(Vec::new())),
         }
+    }
+
+    fn subscribers(
+        &self,
+        _: &ConnectionSync,
+        _: &Selector,
+    ) -> Result<Option<Vec<Subscriber>>, ApiError> {
+        Ok(Some(Vec::new()))
     }
 
     fn peers(&self, _: &ConnectionSync) -> Vec<Peer> {

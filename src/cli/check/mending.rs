@@ -1,9 +1,6 @@
 //! What the audit of a database amounts to, with the commands that would mend it.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    rc::Rc,
-};
+use std::collections::{BTreeMap, HashMap};
 
 use chrono::Utc;
 use serde_json::Value as Json;
@@ -16,7 +13,7 @@ use crate::{
         sites::{Sites, as_yours},
     },
     kubernetes::mending_patch,
-    model::{Entry, Kind, Place, Write},
+    model::{Kind, Place, Write},
     support::text::{shell_word, some_of},
     value::{Format, Value},
 };
@@ -83,8 +80,7 @@ fn commands(writes: &[Write]) -> Vec<String> {
         // A second patch of one object would fail on the version that the first has moved.
         let patch = patches.entry(Place { key: None, ..write.place.clone() }).or_default();
         // With the old value, the patch would quote it in `hallsync.dev/replaced`.
-        let unquoted = Some(Rc::new(Entry { text: None, ..(**over).clone() }));
-        let next = mending_patch(&Write { over: unquoted, ..write.clone() });
+        let next = mending_patch(&Write { replaces: None, ..write.clone() });
         let earlier = std::mem::replace(patch, next);
         for (key, value) in earlier["data"].as_object().into_iter().flatten() {
             patch["data"][key] = value.clone();

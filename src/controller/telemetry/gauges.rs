@@ -42,11 +42,12 @@ fn seconds(at: Option<Timestamp>) -> Samples {
 impl<'a> View<'a> {
     pub fn new(status: &'a ConnectionSyncStatus, now: Timestamp) -> Self {
         let (ready, reason) = status.verdict_at(now);
-        // Of an expired status, only its times are still true.
+        // Of an expired status, only its times and its pause are still true.
         let status = if reason == "Expired" {
             Cow::Owned(ConnectionSyncStatus {
                 verified_at: status.verified_at,
                 valid_until: status.valid_until,
+                paused: status.paused.clone(),
                 ..ConnectionSyncStatus::default()
             })
         } else {
@@ -82,12 +83,16 @@ impl<'a> View<'a> {
     }
 
     fn mounting_pods(&self) -> Samples {
-        let rows = self.status.targets.iter().filter_map(|row| Some((&row.name, row.pods?)));
-        rows.flat_map(|(name, pods)| {
-            [("current", pods.current), ("behind", pods.behind), ("unknown", pods.unknown)]
-                .map(|(state, count)| (labels([("target", name), ("state", state)]), count.into()))
-        })
-        .collect()
+        let rows = self.status.targets.iter().filter_map(|row| Some((&*row.name, row.pods?)));
+        let subscribers =
+            self.status.subscribers.as_ref().and_then(|it| Some(("subscribers", it.pods?)));
+        rows.chain(subscribers)
+            .flat_map(|(name, pods)| {
+                [("current", pods.current), ("behind", pods.behind), ("unknown", pods.unknown)].map(
+                    |(state, count)| (labels([("target", name), ("state", state)]), count.into()),
+                )
+            })
+            .collect()
     }
 
     fn members(&self, holds: fn(&MemberStatus) -> bool) -> Samples {
@@ -172,6 +177,18 @@ pub const GAUGES: &[Gauge] = &[
     }),
     ("mounting_pods", "Pods that mount each copy, by what is known of their files.", |view| {
         view.mounting_pods()
+    }),
+    ("paused", "1 while the hall is paused.", |view| one(view.status.paused.is_some())),
+    ("subscribers", "Subscribers, by whether they hold the database's string.", |view| {
+        let known = view.status.subscribers.as_ref().filter(|_| view.ready != Truth::Unknown);
+        let counts = known
+            .into_iter()
+            .flat_map(|it| [("current", it.in_sync), ("behind", it.total - it.in_sync)]);
+        counts.map(|(state, count)| (labels([("state", state)]), count.into())).collect()
+    }),
+    ("subscribers_ready", "0 while the condition SubscribersReady is False.", |view| {
+        let condition = view.status.conditions.iter().find(|it| it.kind == "SubscribersReady");
+        condition.map(|it| one(it.status != Truth::False)).unwrap_or_default()
     }),
     ("stale_clients", "Clients whose cluster file FoundationDB reports as wrong.", |view| {
         one(view.status.stale_clients.as_ref().map_or(0, |stale| stale.count))

@@ -148,6 +148,7 @@ impl HallMetrics {
                 connection_string: None,
                 seed_connection_string: None,
                 history: Vec::new(),
+                interventions: Vec::new(),
                 ..status
             };
         });

@@ -6,12 +6,14 @@
 mod namespace;
 mod object;
 mod pods;
+mod subscribers;
 
 use std::{any::Any, rc::Rc};
 
 pub use namespace::ObjectCache;
 pub use object::{CachedObject, Update};
 pub use pods::{PodCache, pod_news};
+pub use subscribers::SubscriberCache;
 
 use crate::{
     kubernetes::client::ApiServer,
@@ -27,6 +29,7 @@ pub struct Caches {
     config_maps: Shared<String, ObjectCache<Entry>>,
     secrets: Shared<String, ObjectCache<Entry>>,
     pods: Shared<String, PodCache>,
+    subscribers: Shared<(), SubscriberCache>,
 }
 
 impl Caches {
@@ -37,6 +40,7 @@ impl Caches {
             config_maps: Shared::default(),
             secrets: Shared::default(),
             pods: Shared::default(),
+            subscribers: Shared::default(),
         }
     }
 
@@ -56,6 +60,10 @@ impl Caches {
 
     pub fn pods(&self, namespace: &str) -> Rc<PodCache> {
         self.pods.get_or_make(&namespace.to_owned(), || PodCache::start(&self.api, namespace))
+    }
+
+    pub fn subscribers(&self) -> Rc<SubscriberCache> {
+        self.subscribers.get_or_make(&(), || SubscriberCache::start(&self.api))
     }
 
     /// Whether every watch has ended its first list, or failed and left its work to live reads.

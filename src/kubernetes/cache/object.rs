@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    api::{ConnectionSync, check_now_of},
+    api::{ConnectionSync, requests_of},
     model::{ApiError, Cluster, Entry, Freshness, Read},
     reconcile::schedule::{Trigger, Triggers},
     support::{
@@ -152,7 +152,7 @@ impl<T: Cacheable, C: Clock> Drop for InFlight<'_, T, C> {
 }
 
 /// Versions are compared only to spare work. A wrong guess is mended within `MAX_AGE`.
-fn is_at_least(held: Option<&str>, announced: Option<&str>) -> bool {
+pub(super) fn is_at_least(held: Option<&str>, announced: Option<&str>) -> bool {
     let number = |version: Option<&str>| version?.parse::<u64>().ok();
     held == announced
         || number(held).zip(number(announced)).is_some_and(|(held, announced)| held > announced)
@@ -185,7 +185,7 @@ impl Cacheable for ConnectionSync {
     }
 
     fn is_news(&self, before: &Self) -> bool {
-        self.spec != before.spec || check_now_of(self) != check_now_of(before)
+        self.spec != before.spec || requests_of(self) != requests_of(before)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The pods that some filter picks in one namespace. All others are dropped as they arrive.
+//! The pods that some filter picks in one namespace, or in all. All others are dropped as they arrive.
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 
@@ -12,7 +12,7 @@ use crate::{
         pods::PodObject,
         watch::{Change, watch},
     },
-    model::{ApiError, Pod, PodFilter, PodReport},
+    model::{ALL_NAMESPACES, ApiError, Pod, PodFilter, PodReport},
     reconcile::schedule::{Trigger, Triggers},
     support::{
         clock::{Clock, SystemClock},
@@ -74,8 +74,8 @@ impl Index {
     async fn follow(self: Rc<Self>, api: ApiServer) {
         loop {
             tokio::time::sleep(LIST_DELAY).await;
-            let mut changes =
-                watch(&api, Collection::PODS, Some(&self.namespace), Config::default());
+            let scope = Some(&*self.namespace).filter(|it| *it != ALL_NAMESPACES);
+            let mut changes = watch(&api, Collection::PODS, scope, Config::default());
             // A list in progress is never abandoned, so a stream of new filters starves nobody.
             let mut listing: Option<Vec<(Rc<Selection>, Pods)>> = Some(Vec::new());
             loop {
@@ -127,18 +127,29 @@ impl Index {
     }
 
     fn slim(&self, object: &PodObject) -> Option<Rc<Pod>> {
-        let mut pod = object.slim(&self.namespace)?;
+        let namespace = object.metadata.namespace.as_deref().filter(|it| **it != *self.namespace);
+        let mut pod = object.slim(&namespace.map_or_else(|| self.namespace.clone(), Rc::from))?;
         if pod.report.is_some() {
-            let known = self.selections.values().iter().find_map(|it| it.get(&pod.name));
+            let known = self.covering(object).find_map(|it| it.get(&pod.name));
             let unchanged = known.filter(|known| known.report == pod.report);
             pod.reported_at = unchanged.map_or(SystemClock.now().tick, |known| known.reported_at);
         }
         Some(Rc::new(pod))
     }
 
+    /// A selection holds the pods of one namespace, by name.
+    fn covering(&self, object: &PodObject) -> impl Iterator<Item = Rc<Selection>> {
+        self.selections.values().into_iter().filter(|selection| match &selection.filter {
+            PodFilter::Mounting(place) => {
+                object.metadata.namespace.as_ref() == Some(&place.namespace)
+            }
+            PodFilter::Labelled(_) => true,
+        })
+    }
+
     fn place(&self, object: &PodObject, pod: Option<&Rc<Pod>>) {
         let name = object.metadata.name.as_deref().unwrap_or_default();
-        for selection in self.selections.values() {
+        for selection in self.covering(object) {
             let after = pod.filter(|pod| selection.picks(object, pod));
             let before = match (&mut *selection.pods.borrow_mut(), after) {
                 (Ok(Some(pods)), Some(pod)) => pods.insert(pod.name.clone(), pod.clone()),

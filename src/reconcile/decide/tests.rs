@@ -139,6 +139,7 @@ impl Hall {
             freshness: self.freshness,
             cluster: Some(Ok(Some(cluster(&self.copies[0], self.hold)))),
             targets: self.copies.map(Rc::new).into(),
+            has_subscribers: Ok(true),
             pods: Pods::default(),
             halls: Vec::new(),
         };
@@ -202,18 +203,28 @@ fn the_first_row_that_applies_decides() {
         (|it| { remember_a_dead_end(it); it.now = DEAD_END_LIFETIME; }, "Ask(Lead"),
         // 5
         (|it| it.sync.spec.mode = Mode::Observe, "suggest fdb config, app"),
+        (pause, "suggest fdb config, app"),
         // 6
         (|it| revert_app(it, 2), EVERYTHING),
         (|it| revert_app(it, 3), "write fdb config"),
         (|it| { revert_app(it, 3); it.now = Duration::from_mins(1); }, EVERYTHING),
         // 7
+        (subscribe, EVERYTHING),
+        (|it| { subscribe(it); refuse_app(it); }, "write fdb config"),
+        (|it| { subscribe(it); refuse_app(it); it.now = SUBSCRIBER_RETRY; }, EVERYTHING),
+        (|it| { edit_subscriber(it, None); it.set(0, OLD); }, "write fdb config"),
+        (|it| edit_subscriber(it, None), "Ask(Coordinators)"),
+        (|it| edit_subscriber(it, Some(false)), "nothing"),
+        (|it| edit_subscriber(it, Some(true)), "write app"),
+        // 8
         (|it| it.status().identity = None, "Hold(Unpinned)"),
         (|it| { it.status().identity = None; it.sync.spec.identity = ID.into(); }, EVERYTHING),
-        // 8
+        // 9
         (|it| it.answers.live = None, "Ask(Live)"),
         (|it| it.answers.live = Some(Err(ApiError::Failed("away".into()))), "Restart(Unconfirmed"),
         (|it| it.answers.live = Some(Ok(Live { sync: None, ..it.live() })), "Restart(SyncChanged)"),
         (|it| { it.answers.live = Some(Ok(it.live())); it.set(0, EDITED); }, "Restart(ClusterChanged)"),
+        (|it| { pause(it); it.answers.live = Some(Ok(it.live())); it.sync.metadata.annotations = None; }, "Restart(SyncChanged)"),
         // The order of the writes, and waking the operator.
         (|it| (0..3).for_each(|copy| it.set(copy, NEW)), "nothing"),
         (|it| it.set(0, NEW), "write config, app"),
@@ -227,6 +238,25 @@ fn the_first_row_that_applies_decides() {
         let agrees = if is_whole { found == *expected } else { found.starts_with(expected) };
         assert!(agrees, "row {row} gave `{found}`, not `{expected}`");
     }
+}
+
+fn pause(hall: &mut Hall) {
+    hall.sync.metadata.annotations = Some([("hallsync.dev/paused".into(), String::new())].into());
+}
+
+fn subscribe(hall: &mut Hall) {
+    hall.copies[2].role = Role::Subscriber;
+}
+
+fn refuse_app(hall: &mut Hall) {
+    hall.memory.refusals.insert(hall.copies[2].place.clone(), (Tick::ZERO, "denied".into()));
+}
+
+/// The hall's own copies are right.
+fn edit_subscriber(hall: &mut Hall, reaches_every_coordinator: Option<bool>) {
+    subscribe(hall);
+    [NEW, NEW, EDITED].into_iter().enumerate().for_each(|(copy, text)| hall.set(copy, text));
+    hall.answers.reaches_every_coordinator = reaches_every_coordinator;
 }
 
 fn await_members(hall: &mut Hall) {
@@ -246,8 +276,12 @@ fn revert_app(hall: &mut Hall, times: usize) {
         let plan = decide(&snapshot, &answers, &memory, Tick::ZERO);
         let app = snapshot.targets[2].clone();
         let write = Write::new(app.place.clone(), app.entry().cloned(), NEW.into());
-        let outcome =
-            Outcome { findings: Vec::new(), writes: vec![(write, Ok(()))], repaired: vec![app] };
+        let outcome = Outcome {
+            findings: Vec::new(),
+            subscribers: Vec::new(),
+            writes: vec![(write, Ok(()))],
+            repaired: vec![app],
+        };
         memory.remember(&answers, &plan, &outcome);
         memory.learn(&snapshot, &answers);
     }

@@ -72,15 +72,25 @@ pub fn with_claims(
     sync: &ConnectionSync,
     peers: &[Peer],
 ) -> Target {
+    let recorded = target.recorded_claim();
+    // A subscriber is in nobody's spec, so only its record tells who else keeps it.
+    let keeps_it = |other: &ConnectionSync| {
+        other.spec.subscribers.is_some()
+            && recorded.as_ref().is_some_and(|it| {
+                (&*it.namespace, &*it.name) == (namespace_of(other), name_of(other))
+            })
+    };
     let lists_it = |peer: &&Peer| {
         peer.remote.is_none()
-            && Place::listed_by(&peer.sync).any(|place| place.overlaps(&target.place))
+            && (Place::listed_by(&peer.sync).any(|place| place.overlaps(&target.place))
+                || (target.is_subscriber() && keeps_it(&peer.sync)))
     };
     let seen =
         others(sync, peers).filter(lists_it).map(|peer| Claim::of(&peer.sync, &target.place));
-    let unseen = target.recorded_claim().filter(|claim| !kubernetes.sees(&claim.namespace));
+    let unseen = recorded.clone().filter(|claim| !kubernetes.sees(&claim.namespace));
     let allow_from = target.entry().and_then(|entry| entry.allow_from.as_deref());
     let is_shared_out_of_sight = unseen.is_some()
+        || target.is_subscriber()
         || annotation::allowed(allow_from).any(|namespace| !kubernetes.sees(namespace));
     let claims = seen.chain(unseen).filter(|claim| target.consents_to(&claim.namespace)).collect();
     Target { claims, is_shared_out_of_sight, ..target }

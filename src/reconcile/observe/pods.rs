@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, rc::Rc};
 
 use crate::{
     api::annotation,
-    model::{ApiError, Kind, Kubernetes, Pod, PodFilter, Pods, Snapshot, Target},
+    model::{ALL_NAMESPACES, ApiError, Kind, Kubernetes, Pod, PodFilter, Pods, Snapshot, Target},
 };
 
 pub fn of_database(kubernetes: &impl Kubernetes, snapshot: &Snapshot) -> Pods {
@@ -23,8 +23,11 @@ pub fn all(kubernetes: &impl Kubernetes, snapshot: &Snapshot) -> Pods {
     let is_mountable = |target: &&Rc<Target>| {
         target.place.kind != Kind::Cluster && target.consents_to(snapshot.namespace())
     };
-    for Target { place, .. } in snapshot.targets.iter().filter(is_mountable).map(Rc::as_ref) {
-        let listed = kubernetes.pods(&place.namespace, &PodFilter::Mounting(place.clone()));
+    for target in snapshot.targets.iter().filter(is_mountable) {
+        // One watch serves all subscribers, which may be in a thousand namespaces.
+        let place = &target.place;
+        let scope = if target.is_subscriber() { ALL_NAMESPACES } else { &place.namespace };
+        let listed = kubernetes.pods(scope, &PodFilter::Mounting(place.clone()));
         let mounting = accept(&mut pods, listed);
         pods.mounting.insert(place.clone(), mounting);
     }

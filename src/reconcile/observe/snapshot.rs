@@ -6,10 +6,10 @@ use futures::future::join_all;
 
 use super::{peers, pods};
 use crate::{
-    api::{check_now_of, namespace_of},
+    api::{ConnectionSync, check_now_of, namespace_of, verify_of},
     model::{
-        ApiError, Cluster, Entry, Freshness, Kind, Kubernetes, OPERATOR_KEY, Place, Pods, Read,
-        Role, Snapshot, Target,
+        ApiError, Cluster, Entry, Freshness, Kind, Kubernetes, OPERATOR_KEY, Peer, Place, Pods,
+        Read, Role, Snapshot, Target,
     },
     reconcile::memory::Memory,
     value::Format,
@@ -27,7 +27,14 @@ pub async fn snapshot(
         freshness = Freshness::Live;
     }
     let home = namespace_of(&sync);
-    let reader = Reader { kubernetes, memory, freshness, home };
+    let is_verified =
+        verify_of(&sync) == sync.status.as_ref().and_then(|it| it.observed_verify.as_deref());
+    let reader = Reader {
+        kubernetes,
+        memory,
+        freshness: if is_verified { freshness } else { Freshness::Live },
+        home,
+    };
 
     let listed = sync.spec.targets.iter().enumerate().filter_map(|(index, spec)| {
         let role = Role::Listed { index, adopt: spec.adopt };
@@ -39,10 +46,39 @@ pub async fn snapshot(
 
     let peers = kubernetes.peers(&sync);
     let listed = listed.into_iter().map(|it| peers::with_claims(it, kubernetes, &sync, &peers));
-    let targets = operators.into_iter().chain(listed).map(Rc::new).collect();
+    let mut targets: Vec<_> = operators.into_iter().chain(listed).map(Rc::new).collect();
+    let has_subscribers = add_subscribers(&mut targets, kubernetes, &sync, &peers);
     let halls = peers::halls(&sync, &peers);
-    let snapshot = Snapshot { sync, freshness, cluster, targets, pods: Pods::default(), halls };
+    let snapshot = Snapshot {
+        sync,
+        freshness,
+        cluster,
+        targets,
+        has_subscribers,
+        pods: Pods::default(),
+        halls,
+    };
     Ok(Some(Snapshot { pods: pods::all(kubernetes, &snapshot), ..snapshot }))
+}
+
+/// Whether they are known yet. One that is listed too stays a listed target.
+fn add_subscribers(
+    targets: &mut Vec<Rc<Target>>,
+    kubernetes: &impl Kubernetes,
+    sync: &ConnectionSync,
+    peers: &[Peer],
+) -> Result<bool, ApiError> {
+    let Some(spec) = &sync.spec.subscribers else { return Ok(true) };
+    let Some(mut found) = kubernetes.subscribers(sync, &spec.namespace_selector)? else {
+        return Ok(false);
+    };
+    found.retain(|(place, _)| !targets.iter().any(|target| target.place.overlaps(place)));
+    targets.extend(found.into_iter().map(|(place, entry)| {
+        let (home, format) = (namespace_of(sync), sync.spec.source.format());
+        let target = Target::new(place, home, Role::Subscriber, format, Ok(Some(entry)));
+        Rc::new(peers::with_claims(target, kubernetes, sync, peers))
+    }));
+    Ok(true)
 }
 
 struct Reader<'a, K> {

@@ -13,9 +13,9 @@ pub fn of_repairs(facts: &Facts<'_>) -> Vec<Event> {
     let Some(answer) = facts.published() else { return Vec::new() };
     let event = |repaired: &Rc<Target>| {
         let note = format!("{} now holds generation {}", repaired.label, answer.generation);
-        Event { is_warning: false, reason: "Repaired".to_owned(), note }
+        Event::new(false, "Repaired", note)
     };
-    facts.outcome.repaired.iter().map(event).collect()
+    facts.outcome.repaired.iter().filter(|target| !target.is_subscriber()).map(event).collect()
 }
 
 /// Each event is a new object, so none ever repeats an earlier note with its older string.
@@ -29,17 +29,12 @@ pub fn of_transitions(
     {
         let via = after.reached_via.as_deref().unwrap_or_default();
         let note = format!("Asked through {via}, the database reports {string}");
-        events.push(Event { is_warning: false, reason: "NewGeneration".to_owned(), note });
+        events.push(Event::new(false, "NewGeneration", note));
     }
     if let Some(ready) = after.ready()
         && before.and_then(ConnectionSyncStatus::ready).is_none_or(|old| old.reason != ready.reason)
     {
-        let is_warning = ready.status != Truth::True;
-        events.push(Event {
-            is_warning,
-            reason: ready.reason.clone(),
-            note: ready.message.clone(),
-        });
+        events.push(Event::new(ready.status != Truth::True, &ready.reason, ready.message.clone()));
     }
     if let Some(stale) = &after.stale_clients
         && before.is_none_or(|before| before.stale_clients.is_none())
@@ -52,7 +47,7 @@ pub fn of_transitions(
             .collect();
         let note =
             format!("The database has clients with an old cluster file: {}", some_of(clients, 3));
-        events.push(Event { is_warning: true, reason: "StaleClients".to_owned(), note });
+        events.push(Event::new(true, "StaleClients", note));
     }
     events
 }

@@ -1,7 +1,7 @@
 //! What there is to report.
 
 use crate::{
-    model::{Action, Answers, Hold, Outcome, Plan, Snapshot},
+    model::{Action, Answers, Hold, Outcome, Plan, Snapshot, Stranger},
     value::Answer,
 };
 
@@ -26,6 +26,14 @@ impl<'a> Facts<'a> {
                 "{label} is in conflict with {rival}, which is younger and leaves it alone."
             ))
         })
+    }
+
+    /// Another database that has answered.
+    pub fn stranger(&self) -> Option<&'a Stranger> {
+        match self.hold() {
+            Some(Hold::SecondDatabase(stranger)) => Some(stranger),
+            _ => self.answers.database.as_ref().err()?.stranger.as_ref(),
+        }
     }
 
     /// The answer, unless it is half a cluster.

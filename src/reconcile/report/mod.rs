@@ -8,6 +8,7 @@ mod history;
 mod mounts;
 mod pods;
 mod status;
+mod subscribers;
 mod verdict;
 
 pub use facts::Facts;
@@ -27,8 +28,9 @@ pub async fn report(
 ) -> Report {
     let Facts { snapshot, plan, outcome, .. } = *facts;
     let way = memory.sighting.as_ref().map(|sighting| sighting.way.text.clone());
+    history::note_lapses(facts, memory, context.now());
     let mut report = Report {
-        events: events::of_repairs(facts),
+        events: [events::of_repairs(facts), subscribers::events(facts, memory)].concat(),
         refreshable: mounts::take_refreshable(facts, memory),
         following: way.zip(memory.answer().cloned()),
         ..Report::default()

@@ -30,8 +30,11 @@ impl<'a> Judge<'a> {
         let answer = self.answer?;
         let PodReport::Holds(text) = pod.report.as_ref()? else { return Some(false) };
         Some(*self.verdicts.entry(text.clone()).or_insert_with(|| {
-            let format = Format::detect(text);
-            answer.spelled_as(format).is_ok_and(|wanted| wanted.is_meant_by(format, text))
+            let format = match Format::detect(text) {
+                Format::ClusterFile if answer.description().is_none() => Format::Endpoints,
+                format => format,
+            };
+            answer.is_held_in(format, text)
         }))
     }
 
@@ -74,7 +77,8 @@ pub fn take_refreshable(facts: &Facts<'_>, memory: &mut Memory) -> Vec<Rc<Pod>> 
     if pods.loading || !matches!(facts.plan.action, Action::Write(_)) {
         return Vec::new();
     }
-    let right = facts.outcome.findings.iter().filter(|it| it.state == TargetState::InSync);
+    let all = facts.outcome.findings.iter().chain(&facts.outcome.subscribers);
+    let right = all.filter(|it| it.state == TargetState::InSync);
     let due = right.map(|it| &it.target.place).filter(|place| memory.unrefreshed.remove(place));
     due.flat_map(|place| pods.mounting(place)).cloned().collect()
 }

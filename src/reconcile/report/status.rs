@@ -8,13 +8,13 @@ use super::{
     facts::Facts,
     history,
     mounts::Judge,
-    pods,
+    pods, subscribers,
     verdict::{Verdict, verdict},
 };
 use crate::{
     api::{
-        Condition, ConnectionSyncStatus, HallStatus, HistoryEntry, Reason, TargetState,
-        TargetStatus, Truth, name_of, namespace_of, verdict_of,
+        Condition, ConnectionSyncStatus, HallStatus, HistoryEntry, Pause, Reason, TargetState,
+        TargetStatus, Truth, name_of, namespace_of, pause_of, verdict_of, verify_of,
     },
     model::{Finding, Hold, Lead, Origin, Peer, Progress, Reached, Survey},
     reconcile::memory::Memory,
@@ -48,6 +48,10 @@ pub fn build(facts: &Facts<'_>, survey: Option<Survey>, memory: &mut Memory, now
     let seed = snapshot.found_cluster().and_then(|cluster| cluster.seed.as_deref());
     let validity = (snapshot.sync.spec.interval() * 3).max(SHORTEST_VALIDITY);
     let failed_ways = answers.database.as_ref().err().map(|none| none.failed.clone());
+    let paused = pause_of(&snapshot.sync).map(|reason| Pause {
+        since: before.paused.as_ref().map_or(now.stamp(), |pause| pause.since),
+        reason: printable(reason, 300),
+    });
     let mut status = ConnectionSyncStatus {
         connection_string: before.connection_string.clone(),
         generation_id: before.generation_id.clone(),
@@ -60,7 +64,17 @@ pub fn build(facts: &Facts<'_>, survey: Option<Survey>, memory: &mut Memory, now
         descriptions: plan.footprint.descriptions.clone(),
         former_endpoints: plan.footprint.former_endpoints.clone(),
         observed_generation: snapshot.sync.metadata.generation,
+        observed_verify: verify_of(&snapshot.sync).map(Into::into),
+        mode: Some(if paused.is_some() {
+            "Paused".into()
+        } else {
+            format!("{:?}", snapshot.sync.spec.mode)
+        }),
+        paused,
+        other_identity: facts.stranger().map(|stranger| stranger.identity.clone()),
         conditions: Vec::new(),
+        subscribers: subscribers::status(facts, |it| row(it, facts, before, memory, now)),
+        interventions: before.interventions.clone(),
         targets: outcome.findings.iter().map(|it| row(it, facts, before, memory, now)).collect(),
         pods: pods.status,
         halls: snapshot.halls.iter().map(|hall| hall_row(hall, now.wall)).collect(),
@@ -78,9 +92,9 @@ pub fn build(facts: &Facts<'_>, survey: Option<Survey>, memory: &mut Memory, now
         record_answer(&mut status, reached, answer, memory);
         progress = history::record(&mut status, facts, memory, now);
     }
+    history::record_interventions(&mut status, before, now);
     status.warnings = warnings(facts, &status, now);
-    status.conditions =
-        conditions(verdict(facts, &status), before, status.observed_generation, now);
+    status.conditions = conditions(facts, &status, before, now);
 
     let expiries = snapshot.halls.iter().filter_map(|hall| hall.sync.status.as_ref()?.valid_until);
     let expiries =
@@ -130,7 +144,8 @@ fn row(
     now: Now,
 ) -> TargetStatus {
     let (target, answer, pods) = (&finding.target, facts.published(), &facts.snapshot.pods);
-    let earlier = before.targets.iter().find(|row| row.name == target.label);
+    let subscribers = before.subscribers.iter().flat_map(|subscribers| &subscribers.behind);
+    let earlier = before.targets.iter().chain(subscribers).find(|row| row.name == target.label);
     let mut row = TargetStatus {
         name: target.label.clone(),
         state: finding.state,
@@ -191,27 +206,31 @@ fn warnings(facts: &Facts<'_>, status: &ConnectionSyncStatus, now: Now) -> Vec<S
 
 /// kstatus: Ready always, and at most one of Reconciling and Stalled, only while it is true.
 fn conditions(
-    verdict: Verdict,
+    facts: &Facts<'_>,
+    status: &ConnectionSyncStatus,
     before: &ConnectionSyncStatus,
-    generation: Option<i64>,
     now: Now,
 ) -> Vec<Condition> {
-    let condition = |kind: &str, status: Truth, message: String| {
-        let earlier = before.conditions.iter().find(|old| old.kind == kind && old.status == status);
+    let condition = |kind: &str, truth: Truth, reason: &str, message: String| {
+        let earlier = before.conditions.iter().find(|old| old.kind == kind && old.status == truth);
         Condition {
             kind: kind.to_owned(),
-            status,
-            reason: verdict.reason.to_string(),
+            status: truth,
+            reason: reason.to_owned(),
             message,
             last_transition_time: earlier
                 .and_then(|old| old.last_transition_time)
                 .or(Some(now.stamp())),
-            observed_generation: generation,
+            observed_generation: status.observed_generation,
         }
     };
-    let companion = (verdict.reason != Reason::InSync).then(|| {
-        let kind = if verdict.stalled { "Stalled" } else { "Reconciling" };
-        condition(kind, Truth::True, "See the Ready condition.".to_owned())
+    let Verdict { ready, reason, message, stalled } = verdict(facts, status);
+    let companion = (reason != Reason::InSync).then(|| {
+        let kind = if stalled { "Stalled" } else { "Reconciling" };
+        condition(kind, Truth::True, &reason.to_string(), "See the Ready condition.".to_owned())
     });
-    [condition("Ready", verdict.ready, verdict.message)].into_iter().chain(companion).collect()
+    let subscribers = subscribers::verdict(facts, status.subscribers.as_ref())
+        .map(|(truth, reason, message)| condition("SubscribersReady", truth, reason, message));
+    let ready = condition("Ready", ready, &reason.to_string(), message);
+    [ready].into_iter().chain(companion).chain(subscribers).collect()
 }

@@ -235,6 +235,9 @@ impl Advisor<'_> {
             some_of(behind, 3)
         );
         let (advice, command) = match self.snapshot.sync.spec.mode {
+            _ if self.status.paused.is_some() => {
+                ("once the work is done, end the pause", self.commands.resume())
+            }
             Mode::Observe => {
                 ("switch from Observe to Repair", self.commands.set_spec("mode", "Repair"))
             }
@@ -293,8 +296,10 @@ impl Advisor<'_> {
             |(number, one, many, what)| format!("{} {what}.", counted(count(number), one, many)),
         );
         let answer = format!("The database is at generation {}.", self.generation());
+        let paused = self.status.paused.as_ref().map(|_| "The hall is paused.".to_owned());
         let message = [answer, copies]
             .into_iter()
+            .chain(paused)
             .chain(caveats)
             .chain(facts.conflicts().next())
             .collect::<Vec<_>>()

@@ -3,7 +3,7 @@
 use std::{rc::Rc, time::Duration};
 
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, Mode, TargetState, Truth},
+    api::{ConnectionSync, ConnectionSyncStatus, TargetState, Truth},
     model::PodReport,
     monitor::describe,
     simulate::{
@@ -11,7 +11,7 @@ use crate::{
         scenario::{PodKind, TriggerSet},
         world::{
             database::{Generation, UNRELATED},
-            ledger::expected_identity,
+            ledger::{expected_identity, only_observes},
             state::{Hall, Pod, Simulation},
         },
     },
@@ -97,7 +97,7 @@ impl Hall {
         self.sync()
             .status
             .iter()
-            .flat_map(|status| &status.targets)
+            .flat_map(|it| it.targets.iter().chain(it.subscribers.iter().flat_map(|it| &it.behind)))
             .any(|row| row.state == TargetState::Contested)
     }
 
@@ -213,7 +213,11 @@ impl Hall {
         current: &Generation,
     ) -> Result<bool, &'static str> {
         use TargetState as State;
-        ensure(status.targets.len() == self.sites.len(), "the status does not list every copy")?;
+        self.check_subscribers(sync, status, current)?;
+        ensure(
+            status.targets.len() == self.sites.len() - self.subscribers().count(),
+            "the status does not list every copy",
+        )?;
         let api = self.simulation.api.borrow();
         for (site, row) in self.sites.iter().zip(&status.targets) {
             let object = api.object(&site.place);
@@ -222,12 +226,10 @@ impl Hall {
                 Some(state @ (State::Forbidden | State::NoConsent)) => state,
                 _ if is_right => State::InSync,
                 Some(state) => state,
-                None if object.is_none()
-                    && (site.is_operators() || sync.spec.mode == Mode::Observe) =>
-                {
+                None if object.is_none() && (site.is_operators() || only_observes(sync)) => {
                     State::Missing
                 }
-                None if sync.spec.mode == Mode::Observe => State::Stale,
+                None if only_observes(sync) => State::Stale,
                 None => return Err("a copy that hallsync may write is still stale"),
             };
             ensure(
@@ -236,6 +238,40 @@ impl Hall {
             )?;
         }
         Ok(status.targets.iter().all(|row| row.state == State::InSync))
+    }
+
+    /// Only a watch tells of subscribers, and halls of different databases cannot all have them.
+    fn check_subscribers(
+        &self,
+        sync: &ConnectionSync,
+        status: &ConnectionSyncStatus,
+        current: &Generation,
+    ) -> Result<(), &'static str> {
+        let is_with_us = |hall: Hall| {
+            expected_identity(&hall.sync()).is_none_or(|it| it == current.answer.identity)
+        };
+        if self.setup.triggers == TriggerSet::None || !self.simulation.halls().all(is_with_us) {
+            return Ok(());
+        }
+        let (api, mut counts) = (self.simulation.api.borrow(), (0, 0));
+        for (_, site) in self.subscribers() {
+            let Some(object) = api.object(&site.place) else { continue };
+            let (text, obstacle) =
+                (self.text(site).unwrap_or_default(), self.off_limits(site, Some(object)));
+            let is_right = current.is_spelled(&text) && obstacle != Some(TargetState::NoConsent);
+            let is_edited = current.moved_since.is_some()
+                && self
+                    .simulation
+                    .databases
+                    .borrow()
+                    .find(&text)
+                    .is_some_and(|it| it.order == current.order);
+            let is_excused = obstacle.is_some() || is_edited || only_observes(sync);
+            ensure(is_right || is_excused, "a subscriber that hallsync may write is still stale")?;
+            counts = (counts.0 + 1, counts.1 + i32::from(is_right));
+        }
+        let reported = status.subscribers.as_ref().map_or((0, 0), |it| (it.total, it.in_sync));
+        ensure(reported == counts, "the status is wrong about the subscribers")
     }
 
     fn check_monitors(&self) -> Result<(), &'static str> {

@@ -121,7 +121,8 @@ impl Hall {
 
 fn check_discretion(status: &ConnectionSyncStatus) -> Verdict {
     let promise = Promise::NothingLostOrLeaked;
-    let rows = status.targets.iter().flat_map(|row| row.message.iter().chain(&row.extra));
+    let rows = status.targets.iter().chain(status.subscribers.iter().flat_map(|it| &it.behind));
+    let rows = rows.flat_map(|row| row.message.iter().chain(&row.extra));
     let messages = status.conditions.iter().map(|condition| &condition.message);
     let mut texts = rows.chain(messages).chain(&status.warnings);
     require(

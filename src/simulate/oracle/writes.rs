@@ -10,7 +10,7 @@ use crate::{
         scenario::Obstacle,
         world::{
             api_server::Object,
-            database::Generation,
+            database::{Generation, unwrapped},
             evidence::Witness,
             site::{Role, Site},
             state::Hall,
@@ -58,8 +58,9 @@ impl Hall {
             Promise::NoAnswerNoVerdict,
             "no database answered in this reconcile",
         )?;
+        let [before, string, after] = unwrapped(text);
         let is_exactly = |it: &&Generation| {
-            it.answer.spelled_as(site.format).is_ok_and(|spelling| *spelling.text == *text)
+            it.answer.spelled_as(site.format).is_ok_and(|spelling| *spelling.text == *string)
         };
         let new = witness.heard.iter().map(|&index| &databases.generations[index]).find(is_exactly);
         let new = new
@@ -71,6 +72,12 @@ impl Hall {
         require(is_expected, Promise::OnlyWhatWasReported, "that is not the hall's database")?;
 
         let Some(old_text) = old else { return Ok(()) };
+        let [was_before, _, was_after] = unwrapped(old_text);
+        require(
+            site.is_operators() || (before, after) == (was_before, was_after),
+            Promise::OnlyTheNamedField,
+            "that changes what stands around the string",
+        )?;
         if new.is_spelled(old_text) {
             return require(
                 site.role == Role::ConfigMap,
@@ -122,7 +129,7 @@ impl Hall {
         };
         let kept: Json = kept.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
         let is_kept = match &site.place.key {
-            Some(key) => kept[key] == old,
+            Some(key) => kept[key] == old || kept[key] == unwrapped(old)[1],
             None => before
                 .iter()
                 .flat_map(|it| &it.fields)
@@ -138,9 +145,9 @@ impl Hall {
             "that copy is not hallsync's to write",
         )?;
         require(
-            before.is_some() || !site.is_operators(),
+            before.is_some() || matches!(site.role, Role::Listed { .. }),
             Promise::OnlyTheNamedField,
-            "only the operator creates that",
+            "only its owner creates that",
         )?;
         require(
             write.wake_operator == (site.role == Role::ConfigMap),
@@ -174,13 +181,16 @@ impl Hall {
         require(
             came_later(ledger.observed_since),
             Promise::RecoveryStands,
-            "the mode was Observe before this reconcile began",
+            "it was paused or in Observe before this reconcile began",
         )
     }
 
     /// Why hallsync must leave a listed target alone, as its status should put it.
     pub(super) fn off_limits(&self, site: &Site, object: Option<&Object>) -> Option<TargetState> {
-        let Role::Listed { adopt } = site.role else { return None };
+        if site.is_operators() {
+            return None;
+        }
+        let adopt = site.role == Role::Listed { adopt: true };
         let text =
             object.and_then(|object| object.text(&site.place)).filter(|text| !text.is_empty());
         let databases = self.simulation.databases.borrow();

@@ -26,6 +26,9 @@ pub struct Scenario {
     #[serde(default)]
     pub generations: Vec<Spanned<String>>,
     pub halls: Spanned<Vec<Spanned<HallSetup>>>,
+    /// ConfigMaps that every hall keeps. Each is a `copy` of every hall's.
+    #[serde(default)]
+    pub subscribers: Vec<Spanned<SubscriberSetup>>,
     pub steps: Vec<Spanned<Step>>,
 }
 
@@ -124,6 +127,14 @@ pub struct TargetSetup {
     pub obstacle: Option<Obstacle>,
 }
 
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SubscriberSetup {
+    pub name: String,
+    pub holds: Option<Content>,
+    pub obstacle: Option<Obstacle>,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub enum TargetKind {
     #[default]
@@ -166,8 +177,15 @@ pub enum Step {
     Crash(String),
     Pause(Spell),
     SecondLeader(Spell),
-    JumpClock { hall: String, by: Shift },
-    Trap { hall: String, at: Boundary, pause: Option<Period> },
+    JumpClock {
+        hall: String,
+        by: Shift,
+    },
+    Trap {
+        hall: String,
+        at: Boundary,
+        pause: Option<Period>,
+    },
     CutFromDatabase(Spell),
     CutFromApiServer(Spell),
     DropEvents(Spell),
@@ -176,14 +194,32 @@ pub enum Step {
 
     WakeOperator(String),
     StallOperator(Spell),
-    GitOps { hall: String, copy: String, restores: GenerationName, r#for: Period },
-    Write { hall: String, copy: String, value: Content },
+    GitOps {
+        hall: String,
+        copy: String,
+        restores: GenerationName,
+        r#for: Period,
+    },
+    Write {
+        hall: String,
+        copy: String,
+        value: Content,
+    },
     Skip(String),
     Unskip(String),
     Observe(String),
     Repair(String),
-    Point { hall: String, at: GenerationName },
-    Accept { hall: String, database: GenerationName },
+    /// Sets `hallsync.dev/paused`, where `pause` freezes a process.
+    Suspend(String),
+    Resume(String),
+    Point {
+        hall: String,
+        at: GenerationName,
+    },
+    Accept {
+        hall: String,
+        database: GenerationName,
+    },
     CheckNow(String),
     Stranger(String),
 }
@@ -241,6 +277,8 @@ impl Step {
             | Self::Unskip(hall)
             | Self::Observe(hall)
             | Self::Repair(hall)
+            | Self::Suspend(hall)
+            | Self::Resume(hall)
             | Self::CheckNow(hall)
             | Self::Stranger(hall)
             | Self::Expect(Expectation { hall, .. })

@@ -6,7 +6,10 @@ use anyhow::{Context, anyhow, ensure};
 use serde_saphyr::{Spanned, UserMessageFormatter};
 
 use super::{
-    file::{ALL, Dialect, HallSetup, STATUS, Scenario, Step, TargetKind, TargetSetup},
+    file::{
+        ALL, CONFIG_MAP, Dialect, HallSetup, Obstacle, STATUS, Scenario, Step, SubscriberSetup,
+        TargetKind, TargetSetup,
+    },
     words::{Content, GenerationName, LONGEST},
 };
 use crate::{
@@ -45,6 +48,7 @@ pub const BUILT_IN: &[(&str, &str)] = embedded![
     "slow-operator",
     "wrong-targets",
     "stranger",
+    "subscribers",
 ];
 
 /// `name` is a built-in scenario's, or else a file's path.
@@ -118,6 +122,22 @@ impl Scenario {
             let is_new = halls[..index].iter().all(|other| other.value.name != hall.value.name);
             at(hall, require(is_new, || "this hall is listed twice".into()))?;
             at(hall, self.check_hall(&hall.value, generations))?;
+        }
+        for (index, subscriber) in self.subscribers.iter().enumerate() {
+            let SubscriberSetup { name, holds, obstacle } = &subscriber.value;
+            let earlier = self.subscribers[..index].iter().map(|other| &*other.value.name);
+            let mut taken =
+                earlier.chain(halls.iter().flat_map(|it| it.value.copy_names(self.database)));
+            let fits = index < MAX_TARGETS
+                && *obstacle != Some(Obstacle::Forbidden)
+                && taken.all(|it| it != name);
+            let cause = || {
+                format!(
+                    "list up to {MAX_TARGETS} subscribers, each with a name of its own, and none forbidden"
+                )
+            };
+            at(subscriber, check_name(name, STATUS).and(require(fits, cause)))?;
+            at(subscriber, holds.iter().try_for_each(|it| self.check_content(*it, generations)))?;
         }
         let mut waited = Duration::ZERO;
         for step in &self.steps {
@@ -205,7 +225,7 @@ impl Scenario {
     }
 
     fn check_content(&self, content: Content, generations: usize) -> Result<(), String> {
-        if matches!(content, Content::Foreign | Content::Commented(_)) {
+        if matches!(content, Content::Foreign | Content::Commented(_) | Content::Embedded(_)) {
             self.needs(Dialect::FoundationDB, "this value")?;
         }
         content.generation().map_or(Ok(()), |name| exists(name, generations))
@@ -230,6 +250,11 @@ impl Scenario {
             S::ChangeCoordinators(hall) if hall == ALL => return Err("name one hall".into()),
             S::Write { copy, value: Content::Missing, .. } if copy == STATUS => {
                 return Err("the status can be empty, but not missing".into());
+            }
+            S::Write { copy, value: Content::Embedded(_), .. }
+                if [STATUS, CONFIG_MAP].contains(&&**copy) =>
+            {
+                return Err("an operator's copy holds nothing but the string".into());
             }
             S::Expect(it) if it.holds.is_none() && it.copy.is_some() => {
                 return Err("`copy` needs `holds`".into());
@@ -265,7 +290,8 @@ impl Scenario {
         require(halls().next().is_some(), || {
             format!("there is no hall `{}`", printable(name, 64))
         })?;
-        let Some(copy) = copy else { return Ok(()) };
+        let is_own = |copy: &&str| self.subscribers.iter().all(|it| it.value.name != *copy);
+        let Some(copy) = copy.filter(is_own) else { return Ok(()) };
         match halls().find(|hall| hall.copy_names(self.database).all(|known| known != copy)) {
             Some(hall) if copy == STATUS => Err(format!("hall {} has no operator", hall.name)),
             Some(hall) => Err(format!("hall {} has no copy `{}`", hall.name, printable(copy, 64))),

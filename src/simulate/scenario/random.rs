@@ -7,8 +7,8 @@ use serde_saphyr::{Location, Spanned};
 
 use super::{
     file::{
-        ALL, Dialect, HallSetup, Mount, Obstacle, OperatorKind, PodKind, STATUS, Scenario, Spell,
-        Step, TargetKind, TargetSetup, TriggerSet,
+        ALL, CONFIG_MAP, Dialect, HallSetup, Mount, Obstacle, OperatorKind, PodKind, STATUS,
+        Scenario, Spell, Step, SubscriberSetup, TargetKind, TargetSetup, TriggerSet,
     },
     words::{Content, GenerationName, Period, Shift},
 };
@@ -16,10 +16,23 @@ use crate::value::Format;
 
 pub fn random(rng: &mut Rng) -> Scenario {
     let dialect = if rng.u8(..6) == 0 { Dialect::Etcd } else { Dialect::FoundationDB };
-    let mut author = Author { rng, dialect, halls: Vec::new(), steps: Vec::new(), generations: 1 };
+    let mut author = Author {
+        rng,
+        dialect,
+        halls: Vec::new(),
+        subscribers: Vec::new(),
+        steps: Vec::new(),
+        generations: 1,
+    };
     for name in ["a", "b", "c"].into_iter().take(author.pick([1, 2, 3, 3, 3])) {
         let hall = author.hall(name);
         author.halls.push(hall);
+    }
+    for name in ["team", "crew"].into_iter().take(author.pick([0, 0, 1, 2])) {
+        let obstacle =
+            author.one_in(6).then(|| author.pick([Obstacle::Immutable, Obstacle::NoConsent]));
+        let holds = Some(author.content());
+        author.subscribers.push(SubscriberSetup { name: name.to_owned(), holds, obstacle });
     }
     author.schedule();
     Scenario {
@@ -28,6 +41,7 @@ pub fn random(rng: &mut Rng) -> Scenario {
         database: dialect,
         generations: Vec::new(),
         halls: unplaced(author.halls.into_iter().map(unplaced).collect()),
+        subscribers: author.subscribers.into_iter().map(unplaced).collect(),
         steps: author.steps.into_iter().map(unplaced).collect(),
     }
 }
@@ -40,6 +54,7 @@ struct Author<'a> {
     rng: &'a mut Rng,
     dialect: Dialect,
     halls: Vec<HallSetup>,
+    subscribers: Vec<SubscriberSetup>,
     steps: Vec<Step>,
     generations: usize,
 }
@@ -134,6 +149,7 @@ impl Author<'_> {
             (4, Dialect::FoundationDB) => Content::Commented(GenerationName(self.generations - 1)),
             (5, _) => Content::Unrelated,
             (6, _) => Content::File,
+            (7, Dialect::FoundationDB) => Content::Embedded(self.generation()),
             _ => Content::Generation(self.generation()),
         }
     }
@@ -185,10 +201,13 @@ impl Author<'_> {
     fn trouble(&mut self) {
         let setup = &self.halls[self.rng.usize(..self.halls.len())];
         let (hall, has_operator) = (setup.name.clone(), setup.has_operator(self.dialect));
-        let copies: Vec<&str> = setup.copy_names(self.dialect).collect();
+        let copies: Vec<&str> = setup
+            .copy_names(self.dialect)
+            .chain(self.subscribers.iter().map(|it| &*it.name))
+            .collect();
         let copy = copies[self.rng.usize(..copies.len())].to_owned();
         let spell = Spell { hall: hall.clone(), r#for: self.period(40) };
-        let step = match self.rng.u8(..21) {
+        let step = match self.rng.u8(..22) {
             0 => Step::Crash(hall),
             1 => Step::Pause(spell),
             2 => Step::CutFromDatabase(spell),
@@ -206,6 +225,9 @@ impl Author<'_> {
                 Content::Missing if copy == STATUS => {
                     Step::Write { hall, copy, value: Content::Empty }
                 }
+                Content::Embedded(name) if [STATUS, CONFIG_MAP].contains(&&*copy) => {
+                    Step::Write { hall, copy, value: Content::Generation(name) }
+                }
                 value => Step::Write { hall, copy, value },
             },
             12 => return self.for_a_while(Step::Observe(hall.clone()), Step::Repair(hall)),
@@ -215,6 +237,7 @@ impl Author<'_> {
             14 | 15 if has_operator => Step::StallOperator(spell),
             16 | 17 if self.dialect == Dialect::FoundationDB => Step::RetireCoordinators,
             18 => Step::Stranger(hall),
+            19 => return self.for_a_while(Step::Suspend(hall.clone()), Step::Resume(hall)),
             _ => Step::SecondLeader(spell),
         };
         self.push(step);

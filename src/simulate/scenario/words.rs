@@ -85,6 +85,8 @@ pub enum Content {
     Generation(GenerationName),
     /// The same value in other bytes.
     Commented(GenerationName),
+    /// Among the settings of an application's file.
+    Embedded(GenerationName),
     /// The object does not exist.
     Missing,
     Empty,
@@ -100,7 +102,7 @@ pub enum Content {
 impl Content {
     pub fn generation(self) -> Option<GenerationName> {
         match self {
-            Self::Generation(name) | Self::Commented(name) => Some(name),
+            Self::Generation(name) | Self::Commented(name) | Self::Embedded(name) => Some(name),
             _ => None,
         }
     }
@@ -117,14 +119,15 @@ impl TryFrom<String> for Content {
             "foreign" => Ok(Self::Foreign),
             "unrelated" => Ok(Self::Unrelated),
             "file" => Ok(Self::File),
-            _ => match text.strip_prefix("commented ") {
-                Some(name) => name.to_owned().try_into().map(Self::Commented),
-                None => text.clone().try_into().map(Self::Generation),
+            _ => match text.split_once(' ') {
+                Some(("commented", name)) => name.to_owned().try_into().map(Self::Commented),
+                Some(("embedded", name)) => name.to_owned().try_into().map(Self::Embedded),
+                _ => text.clone().try_into().map(Self::Generation),
             },
         };
         content.map_err(|error| {
             format!(
-                "{error}, nor `commented G0`, missing, empty, garbage, foreign, unrelated or file"
+                "{error}, nor `commented G0`, `embedded G0`, missing, empty, garbage, foreign, unrelated or file"
             )
         })
     }
@@ -135,6 +138,7 @@ impl fmt::Display for Content {
         match self {
             Self::Generation(name) => name.fmt(formatter),
             Self::Commented(name) => write!(formatter, "{name} with a comment"),
+            Self::Embedded(name) => write!(formatter, "{name} among other settings"),
             Self::Missing => formatter.write_str("no object"),
             Self::Empty => formatter.write_str("an empty value"),
             Self::Garbage => formatter.write_str("garbage"),

@@ -30,6 +30,7 @@ caught! {
     skipping_the_identity_check_is_caught: NoIdentityCheck breaks OnlyWhatWasReported within 100;
     having_no_timer_is_caught: NoTimer breaks Converges within 50;
     ignoring_a_hold_is_caught: IgnoringHolds breaks RecoveryStands within 100;
+    ignoring_a_pause_is_caught: IgnoringAPause breaks RecoveryStands within 200;
     overwriting_without_a_dial_is_caught: NoDialBeforeOverwriting breaks RecoveryStands within 100;
     overwriting_a_hand_edit_is_caught: OverwritingAHandEdit breaks RecoveryStands within 200;
     trusting_a_cached_spec_is_caught: TrustingACachedSpec breaks RecoveryStands within 1000;

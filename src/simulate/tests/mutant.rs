@@ -5,10 +5,10 @@ use std::{cell::RefCell, collections::BTreeMap, future::pending, rc::Rc, time::D
 use futures::FutureExt;
 
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus},
+    api::{ConnectionSync, ConnectionSyncStatus, Selector, annotation},
     model::{
         ApiError, Cluster, Context, Database, Entry, Freshness, Kind, Kubernetes, Peer, Place, Pod,
-        PodFilter, Read, Reply, Survey, Write,
+        PodFilter, Read, Reply, Subscriber, Survey, Write,
     },
     reconcile::worker::work,
     simulate::{
@@ -34,6 +34,7 @@ pub enum Bug {
     NoIdentityCheck,
     NoTimer,
     IgnoringHolds,
+    IgnoringAPause,
     NoDialBeforeOverwriting,
     OverwritingAHandEdit,
     TrustingACachedSpec,
@@ -136,6 +137,9 @@ impl Kubernetes for Mutant {
             Bug::PinningWithoutADescription if hall.text(&hall.sites[0]).as_deref() == Some("") => {
                 sync.spec.source.foundation_db.as_mut().unwrap().cluster = None;
             }
+            Bug::IgnoringAPause => {
+                drop(sync.metadata.annotations.as_mut().map(|it| it.remove(annotation::PAUSED)))
+            }
             Bug::OverwritingAWrongTarget => {
                 sync.spec.targets.iter_mut().for_each(|it| it.adopt = true);
             }
@@ -159,6 +163,14 @@ impl Kubernetes for Mutant {
         self.inner.pods(namespace, filter)
     }
 
+    fn subscribers(
+        &self,
+        sync: &ConnectionSync,
+        admitted: &Selector,
+    ) -> Result<Option<Vec<Subscriber>>, ApiError> {
+        self.inner.subscribers(sync, admitted)
+    }
+
     fn peers(&self, sync: &ConnectionSync) -> Vec<Peer> {
         let is_named = self.bug == Bug::DiallingAStranger;
         self.inner.peers(sync).into_iter().map(|peer| Peer { is_named, ..peer }).collect()
@@ -180,10 +192,7 @@ impl Kubernetes for Mutant {
                 let first = Write::new(place.clone(), hall.entry(&place), write.text.clone());
                 self.inner.write(&Write { wake_operator: true, ..first }).await?;
             }
-            Bug::ForgettingWhatItReplaced => {
-                write.over =
-                    write.over.map(|over| Rc::new(Entry { text: None, ..(*over).clone() }));
-            }
+            Bug::ForgettingWhatItReplaced => write.replaces = None,
             _ => {}
         }
         self.inner.write(&write).await

@@ -29,6 +29,8 @@ pub struct Object {
     pub allow_from: Option<&'static str>,
     /// The annotation `hallsync.dev/replaced`.
     pub replaced: Option<Rc<str>>,
+    /// The annotation `hallsync.dev/kept-for`.
+    pub claims: Option<Rc<str>>,
     pub immutable: bool,
     pub owned_by_operator: bool,
     pub skip: bool,
@@ -105,6 +107,7 @@ impl ApiServer {
         let managers = managers.map(|(_, (_, manager))| *manager);
         Some(Entry {
             version: version.clone(),
+            uid: None,
             text: object.text(place),
             keys: object
                 .fields
@@ -115,7 +118,7 @@ impl ApiServer {
             writer: managers.min_by_key(|manager| *manager == FIELD_MANAGER).map(Into::into),
             allow_from: object.allow_from.map(Into::into),
             replaced: object.replaced.clone(),
-            claims: None,
+            claims: object.claims.clone(),
             immutable: object.immutable,
             owned_by_operator: object.owned_by_operator,
         })
@@ -136,6 +139,7 @@ impl ApiServer {
         object.set(&write.place, &write.text, FIELD_MANAGER);
         object.wakes += u32::from(write.wake_operator);
         object.replaced = write.replaced().map(Into::into).or(object.replaced);
+        object.claims = write.claims().map(Into::into).or(object.claims);
         self.put(&write.place, object).map(drop)
     }
 

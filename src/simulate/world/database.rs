@@ -11,6 +11,8 @@ use crate::{
 };
 
 const COMMENT: &str = "# Typed by a person.\n";
+/// What stands before and after a string in an application's file.
+const AROUND: [&str; 2] = ["password = hunter2\nfdb = ", "\nretries = 3\n"];
 /// Every value that is not hallsync's to quote holds this word.
 pub const PASSWORD: &str = "hunter2";
 
@@ -19,6 +21,14 @@ pub const UNRELATED: usize = 0;
 
 pub fn index_of(name: GenerationName) -> usize {
     name.0 + 1
+}
+
+/// A copy's string, with what a person has put before and after it.
+pub fn unwrapped(text: &str) -> [&str; 3] {
+    let unwrap = |[before, after]: [&'static str; 2]| {
+        Some([before, text.strip_prefix(before)?.strip_suffix(after)?, after])
+    };
+    [[COMMENT, ""], AROUND].into_iter().find_map(unwrap).unwrap_or(["", text, ""])
 }
 
 pub struct Generation {
@@ -57,7 +67,7 @@ impl Generation {
     pub fn is_spelled(&self, text: &str) -> bool {
         let others =
             self.answer.other_formats.iter().filter_map(|(_, spelling)| spelling.as_ref().ok());
-        let bare = text.strip_prefix(COMMENT).unwrap_or(text);
+        let [_, bare, _] = unwrapped(text);
         // A ConfigMap that is one copy as a whole reads as lines.
         let listed = if self.answer.other_formats.is_empty() {
             Cow::from(bare)
@@ -185,6 +195,9 @@ impl Databases {
         match content {
             Content::Generation(name) => text(index_of(name)),
             Content::Commented(name) => Some([COMMENT, &text(index_of(name))?].concat().into()),
+            Content::Embedded(name) => {
+                Some([AROUND[0], &text(index_of(name))?, AROUND[1]].concat().into())
+            }
             Content::Foreign => text(UNRELATED),
             Content::Garbage => Some(PASSWORD.into()),
             Content::Unrelated if format == Format::MemberMap => {

@@ -14,6 +14,8 @@ pub struct Witness {
     pub heard: Vec<usize>,
     /// The generations, by order, whose strings it has ever dialled in vain.
     pub dialled_in_vain: Vec<usize>,
+    /// The pause that its last status acknowledged, by number.
+    pub acknowledged: Option<u32>,
     /// The latest time that its clock showed during that reconcile.
     pub asked_until: Option<Timestamp>,
 }
@@ -62,6 +64,7 @@ pub struct Ledger {
     pub statuses: Vec<Rc<str>>,
     /// Before anything was pinned.
     pub was_pointed_astray: bool,
+    pub pauses: u32,
     pub writes: u64,
     pub reports: u64,
 }

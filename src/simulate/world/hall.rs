@@ -16,11 +16,11 @@ use super::{
 use crate::{
     api::{
         ConnectionSync, ConnectionSyncSpec, EtcdSpec, FoundationDbSpec, Mode, PodsSpec, Selector,
-        SourceSpec,
+        SourceSpec, SubscribersSpec,
     },
-    model::{Cluster, Kind, OPERATOR_KEY, Place},
+    model::{Cluster, Entry, Kind, OPERATOR_KEY, Place},
     simulate::scenario::{
-        CONFIG_MAP, Content, Dialect, GenerationName, HallSetup, Obstacle, STATUS,
+        CONFIG_MAP, Content, Dialect, GenerationName, HallSetup, Obstacle, STATUS, Scenario,
     },
     value::Format,
 };
@@ -28,8 +28,8 @@ use crate::{
 pub const PERSON: &str = "kubectl";
 
 impl HallState {
-    pub fn new(setup: HallSetup, dialect: Dialect) -> Self {
-        let mut sites = Vec::new();
+    pub fn new(setup: HallSetup, scenario: &Scenario) -> Self {
+        let (mut sites, dialect) = (Vec::new(), scenario.database);
         if setup.has_operator(dialect) {
             let status = Place::new(Kind::Cluster, HOME, &format!("mydb-{}", setup.name), None);
             let config_map = Place::new(
@@ -42,6 +42,7 @@ impl HallState {
             sites.push(Site::new(CONFIG_MAP, config_map, Format::ClusterFile, Role::ConfigMap));
         }
         sites.extend(setup.targets.iter().map(|target| Site::listed(&setup.name, target, dialect)));
+        sites.extend(scenario.subscribers.iter().map(|it| Site::subscriber(&it.value, dialect)));
         Self {
             pods: sites
                 .get(1)
@@ -66,6 +67,11 @@ impl HallState {
         self.sites.first_chunk().filter(|[first, _]| first.is_operators())
     }
 
+    /// Each with its index.
+    pub fn subscribers(&self) -> impl Iterator<Item = (usize, &Site)> {
+        self.sites.iter().enumerate().filter(|(_, site)| site.role == Role::Subscriber)
+    }
+
     pub fn sites_called(&self, name: &str) -> impl Iterator<Item = &Site> {
         self.sites.iter().filter(move |site| site.name == name)
     }
@@ -78,18 +84,14 @@ impl HallState {
 
 impl Hall {
     /// Creates its objects, and starts all but hallsync.
-    pub fn open(&self) {
+    pub fn open(&self, scenario: &Scenario) {
         let databases = self.simulation.databases.borrow();
         let holds = self.setup.holds.unwrap_or(GenerationName(databases.generations.len() - 2));
         let string = |name| databases.generations[index_of(name)].answer.string.text.clone();
         let mut api = self.simulation.api.borrow_mut();
-        let listed = self
-            .setup
-            .targets
-            .iter()
-            .rev()
-            .map(|target| target.holds)
-            .chain(std::iter::repeat(None));
+        let subscribers = scenario.subscribers.iter().map(|it| it.value.holds);
+        let listed = self.setup.targets.iter().map(|target| target.holds).chain(subscribers);
+        let listed = listed.rev().chain(std::iter::repeat(None));
         for (site, content) in self.sites.iter().rev().zip(listed) {
             let Some(text) =
                 databases.spell(content.unwrap_or(Content::Generation(holds)), site.format)
@@ -145,6 +147,7 @@ impl Hall {
                 .iter()
                 .map(|_| PodsSpec { selector: pods::clients(), namespace: None })
                 .collect(),
+            subscribers: self.subscribers().next().map(|_| SubscribersSpec::default()),
             ..ConnectionSyncSpec::new("mydb", &self.setup.name, Mode::Repair, source)
         };
         let mut sync = ConnectionSync::new(&format!("mydb-{}", self.setup.name), spec);
@@ -171,6 +174,10 @@ impl Hall {
 
     pub fn sync(&self) -> Rc<ConnectionSync> {
         self.simulation.api.borrow().sync(self.index)
+    }
+
+    pub fn entry(&self, place: &Place) -> Option<Rc<Entry>> {
+        self.simulation.api.borrow().entry(place).map(Rc::new)
     }
 
     pub fn is_skipped(&self) -> bool {
@@ -237,6 +244,15 @@ impl Hall {
         self.sync_changed();
     }
 
+    /// `None` removes it.
+    pub fn annotate_sync(&self, key: &str, value: Option<String>) {
+        self.edit_sync(|sync| {
+            let annotations = sync.metadata.annotations.get_or_insert_default();
+            annotations.remove(key);
+            annotations.extend(value.map(|value| (key.to_owned(), value)));
+        });
+    }
+
     pub fn sync_changed(&self) {
         self.take_stock();
         let sync = self.sync();
@@ -250,9 +266,11 @@ impl Hall {
         if site.role == Role::ConfigMap {
             self.refresh_mounts();
         }
-        for (index, other) in self.sites.iter().enumerate() {
-            if other.place.is_in_object_of(&site.place) {
-                self.announce(|| self.event_for(index));
+        for hall in self.simulation.halls() {
+            for (index, other) in hall.sites.iter().enumerate() {
+                if other.place.is_in_object_of(&site.place) {
+                    hall.announce(|| hall.event_for(index));
+                }
             }
         }
     }
@@ -262,6 +280,9 @@ impl Hall {
         let place = &self.sites[index].place;
         match place.kind {
             Kind::Cluster => self.cluster().map(Event::Cluster),
+            Kind::ConfigMap if self.sites[index].role == Role::Subscriber => {
+                Some(Event::Subscriber(index, self.entry(place)))
+            }
             Kind::ConfigMap => {
                 Some(Event::ConfigMap(index, self.simulation.api.borrow().version(place)))
             }

@@ -2,7 +2,7 @@
 
 use super::{database::UNRELATED, state::Hall};
 use crate::{
-    api::{ConnectionSync, Mode},
+    api::{ConnectionSync, Mode, annotation},
     simulate::promise::Promise,
 };
 
@@ -10,6 +10,14 @@ use crate::{
 pub fn expected_identity(sync: &ConnectionSync) -> Option<&str> {
     let chosen = Some(sync.spec.identity.as_str()).filter(|identity| !identity.is_empty());
     chosen.or_else(|| sync.status.as_ref()?.identity.as_deref())
+}
+
+pub fn is_paused(sync: &ConnectionSync) -> bool {
+    sync.metadata.annotations.as_ref().is_some_and(|it| it.contains_key(annotation::PAUSED))
+}
+
+pub fn only_observes(sync: &ConnectionSync) -> bool {
+    sync.spec.mode == Mode::Observe || is_paused(sync)
 }
 
 impl Hall {
@@ -36,7 +44,7 @@ impl Hall {
             (self.simulation.now(), self.sync(), self.ledger.borrow_mut());
         ledger.held_since = ledger.held_since.or(Some(now)).filter(|_| self.is_held());
         ledger.observed_since =
-            ledger.observed_since.or(Some(now)).filter(|_| sync.spec.mode == Mode::Observe);
+            ledger.observed_since.or(Some(now)).filter(|_| only_observes(&sync));
         if let Some(identity) = expected_identity(&sync)
             && ledger.identities.last().is_none_or(|(last, _)| last != identity)
         {

@@ -17,6 +17,7 @@ use super::state::{Event, Fault, Hall, Process};
 use crate::{
     controller::peer_news,
     kubernetes::cache::{CachedObject, Update, pod_news},
+    model::Entry,
     reconcile::schedule::Trigger,
     simulate::scenario::{Boundary, Period, TriggerSet},
     support::clock::{Clock, Tick},
@@ -39,6 +40,7 @@ impl Hall {
             sync: CachedObject::new(time.clone()),
             cluster: CachedObject::new(time.clone()),
             entries: self.sites.iter().map(|_| CachedObject::new(time.clone())).collect(),
+            subscribers: RefCell::default(),
             peers: RefCell::default(),
             pods: RefCell::default(),
             following: RefCell::default(),
@@ -101,6 +103,8 @@ impl Process {
         self.events.take();
         self.peers.replace(hall.simulation.halls().map(|hall| hall.sync()).collect());
         self.sync.update(Update::Is(hall.sync()));
+        hall.subscribers()
+            .for_each(|(index, site)| self.note_subscriber(index, hall.entry(&site.place)));
         let watches = async {
             hall.simulation.time.sleep(hall.simulation.millis(50..=200)).await;
             self.pods
@@ -159,6 +163,7 @@ impl Process {
                     version.map_or(Update::Gone, |at| Update::IsAt(at.as_str().to_owned()));
                 return self.entries[index].update(update);
             }
+            Event::Subscriber(index, entry) => return self.note_subscriber(index, entry),
             Event::Pod(index, pod) => self.pods.borrow_mut().as_mut().and_then(|pods| {
                 let before = std::mem::replace(&mut pods[index], pod);
                 pod_news(Some(&before), Some(&pods[index]))
@@ -177,6 +182,18 @@ impl Process {
             }
         };
         trigger.into_iter().for_each(|trigger| self.triggers.post(trigger));
+    }
+
+    /// From a watch or a reply, whichever is the newer.
+    pub fn note_subscriber(&self, index: usize, entry: Option<Rc<Entry>>) {
+        let mut held = self.subscribers.borrow_mut();
+        let number = |entry: &Rc<Entry>| entry.version.as_str().parse::<u64>().ok();
+        match entry {
+            Some(entry) if held.get(&index).and_then(number) >= number(&entry) => return,
+            Some(entry) => held.insert(index, entry),
+            None => held.remove(&index),
+        };
+        self.triggers.post(Trigger::Changed);
     }
 
     /// Between two steps of a reconcile, where it may crash or pause.

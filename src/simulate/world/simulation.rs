@@ -34,7 +34,7 @@ impl Simulation {
         let databases = Databases::new(scenario, rng.fork())?;
         let setups = scenario.halls.value.iter().map(|setup| setup.value.clone());
         let simulation = Rc::new(Self {
-            halls: setups.map(|setup| HallState::new(setup, scenario.database)).collect(),
+            halls: setups.map(|setup| HallState::new(setup, scenario)).collect(),
             time,
             program,
             api: RefCell::default(),
@@ -47,7 +47,7 @@ impl Simulation {
             violation: RefCell::default(),
         });
         simulation.log("database", || simulation.describe_generation(None));
-        simulation.halls().for_each(|hall| hall.open());
+        simulation.halls().for_each(|hall| hall.open(scenario));
         Ok(simulation)
     }
 

@@ -4,7 +4,7 @@ use super::api_server::Object;
 use crate::{
     api::{KeyRef, TargetSpec},
     model::{Kind, OPERATOR_KEY, Place},
-    simulate::scenario::{Dialect, Obstacle, TargetKind, TargetSetup},
+    simulate::scenario::{Dialect, Obstacle, SubscriberSetup, TargetKind, TargetSetup},
     value::Format,
 };
 
@@ -27,6 +27,7 @@ pub enum Role {
     Status,
     ConfigMap,
     Listed { adopt: bool },
+    Subscriber,
 }
 
 impl Site {
@@ -58,13 +59,21 @@ impl Site {
         Self { obstacle: target.obstacle, ..Self::new(&target.name, place, format, role) }
     }
 
+    /// The same object in every hall.
+    pub fn subscriber(setup: &SubscriberSetup, dialect: Dialect) -> Self {
+        let format = if dialect == Dialect::Etcd { Format::Endpoints } else { Format::ClusterFile };
+        let place = Place::new(Kind::ConfigMap, ELSEWHERE, &setup.name, Some("database"));
+        Self { obstacle: setup.obstacle, ..Self::new(&setup.name, place, format, Role::Subscriber) }
+    }
+
     pub fn is_operators(&self) -> bool {
-        !matches!(self.role, Role::Listed { .. })
+        matches!(self.role, Role::Status | Role::ConfigMap)
     }
 
     /// The object as whoever owns it would create it.
     pub fn blank(&self) -> Object {
-        let consents = self.place.kind == Kind::Secret && self.place.namespace == HOME;
+        let consents = (self.place.kind == Kind::Secret || self.role == Role::Subscriber)
+            && self.obstacle != Some(Obstacle::NoConsent);
         Object {
             allow_from: consents.then_some(HOME),
             owned_by_operator: self.role == Role::ConfigMap,
@@ -77,6 +86,6 @@ impl Site {
         let Place { kind, namespace, name, key } = self.place.clone();
         let named = Some(KeyRef { name, key, namespace: (namespace != HOME).then_some(namespace) });
         let (config_map, secret) = if kind == Kind::Secret { (None, named) } else { (named, None) };
-        Some(TargetSpec { config_map, secret, format: Some(self.format), adopt })
+        Some(TargetSpec { config_map, secret, format: Some(self.format), adopt, separator: None })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     ops::Deref,
     rc::Rc,
 };
@@ -61,7 +61,7 @@ pub struct Hall {
 pub struct HallState {
     pub setup: HallSetup,
     pub dialect: Dialect,
-    /// The operator's status and ConfigMap, if it has an operator, and then the listed targets.
+    /// The operator's status and ConfigMap, if it has an operator, then the listed targets and the subscribers.
     pub sites: Vec<Site>,
     pub pods: Vec<Pod>,
     pub ledger: RefCell<Ledger>,
@@ -87,6 +87,7 @@ pub enum Event {
     Cluster(Rc<Cluster>),
     /// `None` once it is deleted.
     ConfigMap(usize, Option<Version>),
+    Subscriber(usize, Option<Rc<Entry>>),
     Pod(usize, Rc<model::Pod>),
     /// A watch that missed events begins again.
     Relist,
@@ -104,6 +105,8 @@ pub struct Process {
     pub cluster: CachedObject<Cluster, Time>,
     /// One for each site.
     pub entries: Vec<CachedObject<Entry, Time>>,
+    /// By the index of the site.
+    pub subscribers: RefCell<BTreeMap<usize, Rc<Entry>>>,
     /// One for each hall.
     pub peers: RefCell<Vec<Rc<ConnectionSync>>>,
     pub pods: RefCell<Option<Vec<Rc<model::Pod>>>>,

@@ -244,10 +244,16 @@ impl Hall {
             Step::CheckNow(_) => {
                 says(&"asks for a check");
                 let stamp = self.sync().metadata.resource_version.clone().unwrap_or_default();
-                self.edit_sync(|sync| {
-                    sync.metadata.annotations =
-                        Some([(annotation::CHECK_NOW.to_owned(), stamp)].into());
-                });
+                self.annotate_sync(annotation::CHECK_NOW, Some(stamp));
+            }
+            Step::Suspend(_) => {
+                says(&"pauses the hall");
+                self.ledger.borrow_mut().pauses += 1;
+                self.annotate_sync(annotation::PAUSED, Some(String::new()));
+            }
+            Step::Resume(_) => {
+                says(&"resumes the hall");
+                self.annotate_sync(annotation::PAUSED, None);
             }
             _ => {}
         }

@@ -1,0 +1,82 @@
+//! What the owner and the teams are told of the subscribers. None of it touches Ready.
+
+use super::{facts::Facts, mounts::Judge};
+use crate::{
+    api::{SubscribersStatus, TargetState, TargetStatus, Truth},
+    model::{ApiError, Event, Finding},
+    reconcile::memory::Memory,
+    support::text::some_of,
+};
+
+const MAX_NAMED: usize = 10;
+
+/// `row` describes one copy.
+pub fn status(
+    facts: &Facts<'_>,
+    row: impl Fn(&Finding) -> TargetStatus,
+) -> Option<SubscribersStatus> {
+    let (snapshot, all) = (facts.snapshot, &facts.outcome.subscribers);
+    snapshot.sync.spec.subscribers.as_ref()?;
+    let before = snapshot.status().and_then(|status| status.subscribers.as_ref());
+    let count = |count: usize| count.try_into().unwrap_or(i32::MAX);
+    let behind =
+        all.iter().filter(|it| !matches!(it.state, TargetState::InSync | TargetState::Unknown));
+    let mounting = all.iter().flat_map(|it| snapshot.pods.mounting(&it.target.place));
+    let pods = Some(Judge::new(facts.published()).count(mounting)).filter(|it| it.mounting > 0);
+    (snapshot.has_subscribers == Ok(true)).then(|| SubscribersStatus {
+        total: count(all.len()),
+        in_sync: count(all.iter().filter(|it| it.state == TargetState::InSync).count()),
+        behind: behind.take(MAX_NAMED).map(row).collect(),
+        pods: if snapshot.pods.loading { before.and_then(|it| it.pods) } else { pods },
+    })
+}
+
+/// The status, reason and message of SubscribersReady.
+pub fn verdict(
+    facts: &Facts<'_>,
+    status: Option<&SubscribersStatus>,
+) -> Option<(Truth, &'static str, String)> {
+    facts.snapshot.sync.spec.subscribers.as_ref()?;
+    Some(match (&facts.snapshot.has_subscribers, status) {
+        (Err(error @ ApiError::Forbidden { .. }), _) => {
+            (Truth::False, "Forbidden", format!("{error}. Set the chart's subscribers.enabled."))
+        }
+        (Err(error), _) => (Truth::Unknown, "Unlisted", format!("They cannot be listed: {error}.")),
+        (_, None) => (Truth::Unknown, "Unlisted", "They are being listed.".to_owned()),
+        _ if facts.published().is_none() => {
+            (Truth::Unknown, "Unverified", "See the Ready condition.".to_owned())
+        }
+        (_, Some(SubscribersStatus { total, in_sync, behind, .. })) => {
+            let counts = format!("{in_sync} of {total} hold the database's string.");
+            let states = behind.iter().map(|row| format!("{} is {}", row.name, row.state));
+            match some_of(states, 3) {
+                _ if in_sync == total => (Truth::True, "InSync", counts),
+                states => (Truth::False, "Behind", format!("{counts} {states}.")),
+            }
+        }
+    })
+}
+
+/// A team cannot read the ConnectionSync, so it hears of each new trouble on its own ConfigMap.
+pub fn events(facts: &Facts<'_>, memory: &mut Memory) -> Vec<Event> {
+    use TargetState::{Contested, Foreign, Immutable, NoConsent, Refused};
+    if facts.published().is_none() || facts.snapshot.has_subscribers != Ok(true) {
+        return Vec::new();
+    }
+    let (before, spec) = (std::mem::take(&mut memory.told), &facts.snapshot.sync.spec);
+    let event = |Finding { target, state, message, .. }: &Finding| {
+        let told = before.get(&target.place).copied();
+        let is_trouble = matches!(state, Contested | Foreign | Immutable | NoConsent | Refused);
+        // It stands until the copy is right, so that a write that keeps failing is told of once.
+        let standing =
+            if is_trouble { Some(*state) } else { told.filter(|_| *state != TargetState::InSync) };
+        memory.told.extend(standing.map(|state| (target.place.clone(), state)));
+        let why = message.as_deref().filter(|_| is_trouble && standing != told)?;
+        let key = target.place.key.as_deref().unwrap_or_default();
+        let note =
+            format!("Hall {} of {} leaves the key {key} alone: {why}", spec.hall, spec.database);
+        let about = Some((target.place.clone(), target.entry()?.clone()));
+        Some(Event { about, ..Event::new(true, &state.to_string(), note) })
+    };
+    facts.outcome.subscribers.iter().filter_map(event).collect()
+}
