@@ -20,9 +20,10 @@ spec:
       type: string
     - jsonPath: .spec.hall
       name: Hall
+      priority: 1
       type: string
-    - jsonPath: .status.generationID
-      name: Generation
+    - jsonPath: .status.mode
+      name: Mode
       type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
@@ -30,14 +31,15 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.generationID
+      name: Generation
+      type: string
     - jsonPath: .status.verifiedAt
       name: Last Verified
+      priority: 1
       type: date
     - jsonPath: .status.validUntil
       name: Valid Until
-      type: string
-    - jsonPath: .spec.mode
-      name: Mode
       priority: 1
       type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
@@ -242,6 +244,57 @@ spec:
                 x-kubernetes-validations:
                 - message: source needs exactly one of foundationDB and etcd
                   rule: has(self.foundationDB) != has(self.etcd)
+              subscribers:
+                description: |-
+                  Keep the ConfigMaps that are labelled hallsync.dev/subscribe: <database>, and that consent.
+                  Without this field nothing subscribes.
+                nullable: true
+                properties:
+                  namespaceSelector:
+                    description: The namespaces that may learn the string, by their labels. {} is all of them.
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          properties:
+                            key:
+                              description: The label's key.
+                              type: string
+                            operator:
+                              description: How the label relates to the values.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: The values, for In and NotIn.
+                              items:
+                                type: string
+                              maxItems: 64
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: In and NotIn need values; Exists and DoesNotExist take none
+                            rule: >-
+                              (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                              0)
+                        maxItems: 16
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must all be present with these values.
+                        maxProperties: 32
+                        type: object
+                    type: object
+                required:
+                - namespaceSelector
+                type: object
               targets:
                 description: More copies to keep in step.
                 items:
@@ -312,6 +365,14 @@ spec:
                       required:
                       - name
                       type: object
+                    separator:
+                      description: |-
+                        What to put between an etcd list's entries where the value does not show it, as when it is
+                        one quoted address. For a JSON array it is `", "`, with the quotes.
+                      maxLength: 64
+                      minLength: 1
+                      nullable: true
+                      type: string
                   type: object
                   x-kubernetes-validations:
                   - message: a target needs exactly one of configMap and secret
@@ -335,7 +396,7 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: Ready, and Reconciling or Stalled while they are true.
+                description: Ready; Reconciling or Stalled while they are true; and SubscribersReady.
                 items:
                   properties:
                     lastTransitionTime:
@@ -364,7 +425,7 @@ spec:
                       - Unknown
                       type: string
                     type:
-                      description: Ready, Reconciling or Stalled.
+                      description: Ready, Reconciling, Stalled or SubscribersReady.
                       type: string
                   required:
                   - status
@@ -449,6 +510,30 @@ spec:
                       description: How long it took from then until every copy in this hall held it.
                       nullable: true
                       type: string
+                    copies:
+                      description: The first eight copies that were found behind it.
+                      items:
+                        properties:
+                          held:
+                            description: The generation ID that it held, where that can be told.
+                            nullable: true
+                            type: string
+                          mendedAt:
+                            description: When it came to hold this generation.
+                            format: date-time
+                            nullable: true
+                            type: string
+                          name:
+                            description: The copy, as in status.targets.
+                            type: string
+                          writtenBy:
+                            description: The field manager that wrote that.
+                            nullable: true
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      type: array
                     generationID:
                       description: The generation.
                       type: string
@@ -474,6 +559,25 @@ spec:
                   only a description.
                 nullable: true
                 type: string
+              interventions:
+                description: The last pauses, resumptions and accepted identities, newest first.
+                items:
+                  properties:
+                    at:
+                      description: When the hall acted on it.
+                      format: date-time
+                      type: string
+                    detail:
+                      description: The reason, or the identity.
+                      type: string
+                    kind:
+                      description: Paused, Resumed or Accepted.
+                      type: string
+                  required:
+                  - at
+                  - kind
+                  type: object
+                type: array
               members:
                 description: etcd's members and their health.
                 items:
@@ -508,11 +612,41 @@ spec:
                       type: boolean
                   type: object
                 type: array
+              mode:
+                description: Repair, Observe or Paused.
+                nullable: true
+                type: string
               observedGeneration:
                 description: The metadata.generation that this status describes.
                 format: int64
                 nullable: true
                 type: integer
+              observedVerify:
+                description: >-
+                  The annotation hallsync.dev/verify as it stood before the database was last
+                  asked.
+                nullable: true
+                type: string
+              otherIdentity:
+                description: >-
+                  The ID of another database that has answered, and that spec.identity could
+                  accept.
+                nullable: true
+                type: string
+              paused:
+                description: Set once the hall has acknowledged hallsync.dev/paused.
+                nullable: true
+                properties:
+                  reason:
+                    description: The annotation's value.
+                    type: string
+                  since:
+                    description: When the hall acknowledged it.
+                    format: date-time
+                    type: string
+                required:
+                - since
+                type: object
               pods:
                 description: What the pods' monitors report.
                 nullable: true
@@ -636,6 +770,141 @@ spec:
                     type: integer
                 required:
                 - count
+                type: object
+              subscribers:
+                description: The ConfigMaps that subscribe. They never change Ready.
+                nullable: true
+                properties:
+                  behind:
+                    default: []
+                    description: The first ten that do not.
+                    items:
+                      properties:
+                        extra:
+                          description: The coordinators or members that it should not have.
+                          items:
+                            type: string
+                          type: array
+                        generationID:
+                          description: The generation ID that it holds.
+                          nullable: true
+                          type: string
+                        leadsTo:
+                          description: >-
+                            The second database that its string leads to. While that stands, the copy is
+                            not overwritten.
+                          nullable: true
+                          properties:
+                            clone:
+                              description: >-
+                                It has the ID of the database that the hall then belonged to, and another
+                                answer.
+                              type: boolean
+                            identity:
+                              description: Its cluster ID.
+                              type: string
+                          required:
+                          - identity
+                          type: object
+                        message:
+                          description: More about the state.
+                          nullable: true
+                          type: string
+                        missing:
+                          description: The coordinators or members that it lacks.
+                          items:
+                            type: string
+                          type: array
+                        name:
+                          description: >-
+                            The copy, as kind/name:key. A copy in another namespace is
+                            kind/namespace/name:key.
+                          type: string
+                        pods:
+                          description: The pods that mount it, if any do.
+                          nullable: true
+                          properties:
+                            behind:
+                              default: 0
+                              description: Those that report anything else.
+                              format: int32
+                              type: integer
+                            current:
+                              default: 0
+                              description: Those that report the database's string.
+                              format: int32
+                              type: integer
+                            mounting:
+                              default: 0
+                              description: Pods that mount it by a volume or a projected volume, selected or not.
+                              format: int32
+                              type: integer
+                            unknown:
+                              default: 0
+                              description: Those with no monitor, or all of them while the database does not answer.
+                              format: int32
+                              type: integer
+                          type: object
+                        since:
+                          description: Since when it has been in this state.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        state:
+                          description: How it stands against the database.
+                          enum:
+                          - InSync
+                          - Stale
+                          - Missing
+                          - Foreign
+                          - Contested
+                          - OtherDatabase
+                          - Immutable
+                          - Forbidden
+                          - NoConsent
+                          - Refused
+                          - Unknown
+                          type: string
+                      required:
+                      - name
+                      - state
+                      type: object
+                    type: array
+                  inSync:
+                    default: 0
+                    description: Those that hold the database's string.
+                    format: int32
+                    type: integer
+                  pods:
+                    description: The pods that mount any of them, if any do.
+                    nullable: true
+                    properties:
+                      behind:
+                        default: 0
+                        description: Those that report anything else.
+                        format: int32
+                        type: integer
+                      current:
+                        default: 0
+                        description: Those that report the database's string.
+                        format: int32
+                        type: integer
+                      mounting:
+                        default: 0
+                        description: Pods that mount it by a volume or a projected volume, selected or not.
+                        format: int32
+                        type: integer
+                      unknown:
+                        default: 0
+                        description: Those with no monitor, or all of them while the database does not answer.
+                        format: int32
+                        type: integer
+                    type: object
+                  total:
+                    default: 0
+                    description: Labelled ConfigMaps in admitted namespaces.
+                    format: int32
+                    type: integer
                 type: object
               targets:
                 description: Each copy in this hall.

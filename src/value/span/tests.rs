@@ -87,7 +87,7 @@ proptest! {
 
     #[test]
     fn only_this_databases_string_changes(
-        before in "([a-z ]{0,9}[=\"'( ]|other:G1@10.0.0.9:4500\n|https://api.example.com:443\n){0,3}",
+        before in "([a-z ]{0,9}[=\"'( ]|other:G1@10[.]0[.]0[.]9:4500\n|https://api[.]example[.]com:443\n){0,3}",
         after in "([\"')\n][a-z =]{0,9}){0,3}",
     ) {
         let [old, expected] = [OLD, NEW].map(|string| format!("{before}{string}{after}"));
