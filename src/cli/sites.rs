@@ -59,13 +59,19 @@ impl Sites {
 
     /// Aims a kubectl command at the cluster that was read, whichever is current when it is pasted.
     pub fn aim(&self, context: Option<&str>, command: &str) -> String {
-        let Some(arguments) = command.strip_prefix("kubectl ") else { return command.to_owned() };
+        match command.split_once(' ') {
+            Some(("kubectl", arguments)) => format!("{} {arguments}", self.kubectl(context)),
+            _ => command.to_owned(),
+        }
+    }
+
+    pub fn kubectl(&self, context: Option<&str>) -> String {
         let kubeconfig = self.kubeconfig.as_ref().map(|path| path.to_string_lossy());
         let flags = [("--kubeconfig", kubeconfig.as_deref()), ("--context", context)];
         let flags = flags
             .into_iter()
-            .filter_map(|(flag, value)| Some(format!("{flag} {} ", shell_word(value?))));
-        format!("kubectl {}{arguments}", flags.collect::<String>())
+            .filter_map(|(flag, value)| Some(format!(" {flag} {}", shell_word(value?))));
+        format!("kubectl{}", flags.collect::<String>())
     }
 }
 
@@ -120,6 +126,20 @@ pub async fn list<T: DeserializeOwned + Clone>(
         remarks.notes.extend(more.notes);
     }
     all
+}
+
+/// For a search that goes only as far as rights allow.
+pub async fn list_if_allowed<T: DeserializeOwned + Clone>(
+    sites: &[Site<'_>],
+    collection: Collection,
+    remarks: &mut Remarks,
+) -> Vec<(usize, T)> {
+    let mut own = Remarks::default();
+    let objects = list(sites, collection, &mut own).await;
+    let plural = collection.plural;
+    let unsearched = own.errors.iter().map(|why| format!("{plural} were not searched: {why}"));
+    remarks.notes.extend(own.notes.iter().cloned().chain(unsearched));
+    objects
 }
 
 /// On the command line, the rights that are missing are the user's own.

@@ -11,5 +11,5 @@ pub mod wire;
 
 pub use client::{ApiServer, Collection};
 pub use copies::mending_patch;
-pub use pods::PodObject;
+pub use pods::{PodObject, Variable};
 pub use watch::{Change, watch};

@@ -53,6 +53,7 @@ struct Projected {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Container {
+    name: String,
     volume_mounts: Vec<Mount>,
     env: Vec<EnvVar>,
     env_from: Vec<EnvFromSource>,
@@ -71,7 +72,25 @@ pub struct PodStatus {
     phase: Option<String>,
 }
 
+/// An environment variable whose value is written out in the pod's spec.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Variable {
+    pub container: String,
+    pub name: String,
+    pub value: String,
+}
+
 impl PodObject {
+    pub fn variables(&self) -> impl Iterator<Item = Variable> {
+        let all = self.spec.iter().flat_map(|it| it.containers.iter().chain(&it.init_containers));
+        all.flat_map(|container| {
+            container.env.iter().filter_map(|variable| {
+                let (name, value) = (variable.name.clone(), variable.value.clone()?);
+                Some(Variable { container: container.name.clone(), name, value })
+            })
+        })
+    }
+
     fn is_over(&self) -> bool {
         let phase = self.status.as_ref().and_then(|status| status.phase.as_deref());
         self.metadata.deletion_timestamp.is_some() || matches!(phase, Some("Succeeded" | "Failed"))
@@ -93,7 +112,7 @@ impl PodObject {
     }
 
     /// The workload rather than its ReplicaSet, whose name changes with each rollout.
-    fn owner(&self) -> Option<String> {
+    pub fn owner(&self) -> Option<String> {
         let owner = self.metadata.owner_references.as_ref()?.first()?;
         let hash = self.metadata.labels.as_ref().and_then(|labels| labels.get("pod-template-hash"));
         let deployment =

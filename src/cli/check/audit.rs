@@ -6,13 +6,13 @@ use super::subject::Subject;
 use crate::{
     api::{ConnectionSync, ConnectionSyncStatus, Selector, name_of, namespace_of},
     model::{
-        Action, ApiError, Cluster, Context, Entry, Freshness, Kubernetes, Peer, Place, Pod,
-        PodFilter, Read, Reconciled, Subscriber, Survey, Write,
+        Action, ApiError, Cluster, Context, Database, Entry, Freshness, Kubernetes, Peer, Place,
+        Pod, PodFilter, Read, Reconciled, Reply, Subscriber, Survey, Write,
     },
     reconcile::{Memory, reconcile, schedule::Attempt},
     source::{Connection, Credentials, Sources, foundationdb::ClientFlags},
     support::clock::{Clock, Now, SystemClock},
-    value::Answer,
+    value::{Answer, Value},
 };
 
 /// A reconcile starts over when the database changes under it.
@@ -31,6 +31,14 @@ pub struct Audited {
 impl Audited {
     pub fn answer(&self) -> Option<&Answer> {
         self.reached.as_ref().map(|(_, answer)| &**answer)
+    }
+
+    /// Every string that its database is known by.
+    pub fn strings(&self) -> impl Iterator<Item = Value> {
+        self.answer()
+            .map(|answer| answer.string.value.clone())
+            .into_iter()
+            .chain(self.subject.strings())
     }
 }
 
@@ -64,34 +72,70 @@ impl Auditor {
             sync.metadata.namespace.clone_from(&subject.sync.metadata.namespace);
             Peer { sync: Rc::new(sync), remote: None, is_named: false }
         });
-        let context = ReadOnly { auditor: self, subject: &subject, peers: peers.collect() };
-        for _ in 0..ATTEMPTS {
-            let result =
-                Box::pin(reconcile(&context, &mut Memory::default(), Attempt::default())).await;
-            if let Ok(Some(Reconciled { plan, report, .. })) = result
-                && let Some(status) = report.status
-            {
-                let suggested = if let Action::Suggest(chains) = plan.action {
-                    chains.concat()
-                } else {
-                    Vec::new()
-                };
-                return Audited { subject, status, reached: report.following, suggested };
-            }
+        let peers = peers.collect();
+        let database =
+            self.connection(&subject).map(|connection| Asked { connection, heard: None });
+        judge(subject, peers, database).await
+    }
+
+    /// By the answer that `guide` got after `subject` was read.
+    pub async fn audit_by(&self, guide: Option<&Audited>, subject: Subject) -> Audited {
+        let database = guide.and_then(|guide| {
+            let heard = guide.reached.as_ref().map(|(_, answer)| answer.clone());
+            Some(Asked { connection: self.connection(&guide.subject)?, heard })
+        });
+        judge(subject, Vec::new(), database).await
+    }
+}
+
+async fn judge(subject: Subject, peers: Vec<Peer>, database: Option<Asked>) -> Audited {
+    let context = ReadOnly { subject: &subject, peers, database };
+    for _ in 0..ATTEMPTS {
+        let result =
+            Box::pin(reconcile(&context, &mut Memory::default(), Attempt::default())).await;
+        if let Ok(Some(Reconciled { plan, report, .. })) = result
+            && let Some(status) = report.status
+        {
+            let suggested = if let Action::Suggest(chains) = plan.action {
+                chains.concat()
+            } else {
+                Vec::new()
+            };
+            return Audited { subject, status, reached: report.following, suggested };
         }
-        Audited {
-            subject,
-            status: ConnectionSyncStatus::default(),
-            reached: None,
-            suggested: Vec::new(),
+    }
+    let (status, reached, suggested) = Default::default();
+    Audited { subject, status, reached, suggested }
+}
+
+#[derive(Clone)]
+struct Asked {
+    connection: Connection,
+    /// An answer that is recent enough, and spares a thousand copies a thousand dials.
+    heard: Option<Rc<Answer>>,
+}
+
+impl Database for Asked {
+    async fn ask(&self, way: &str) -> Result<Reply, String> {
+        match &self.heard {
+            Some(answer) => Ok(Reply { answer: answer.clone(), client: "".into() }),
+            None => self.connection.ask(way).await,
         }
+    }
+
+    async fn diagnose(&self, way: &str) -> Option<String> {
+        self.connection.diagnose(way).await
+    }
+
+    async fn reaches_every_coordinator(&self, answer: &Answer) -> bool {
+        self.connection.reaches_every_coordinator(answer).await
     }
 }
 
 struct ReadOnly<'a> {
-    auditor: &'a Auditor,
     subject: &'a Subject,
     peers: Vec<Peer>,
+    database: Option<Asked>,
 }
 
 impl Clock for ReadOnly<'_> {
@@ -154,7 +198,7 @@ impl Kubernetes for ReadOnly<'_> {
 }
 
 impl Context for ReadOnly<'_> {
-    type Database = Connection;
+    type Database = Asked;
 
     fn survey(&self) -> Option<Survey> {
         None
@@ -165,9 +209,7 @@ impl Context for ReadOnly<'_> {
         _: &ConnectionSync,
         _: Option<&str>,
         _: Freshness,
-    ) -> Result<Connection, String> {
-        self.auditor
-            .connection(self.subject)
-            .ok_or_else(|| "with --from-file, it is not asked".to_owned())
+    ) -> Result<Asked, String> {
+        self.database.clone().ok_or_else(|| "with --from-file, it is not asked".to_owned())
     }
 }

@@ -1,27 +1,26 @@
 //! The audit of one etcd cluster's lists in ConfigMaps.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    rc::Rc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
-use serde::Deserialize;
-use serde_json::Value as Json;
 
-use super::{audit::Auditor, mending, subject::Subject};
+use super::{
+    applications::{self, Subscription},
+    audit::{Audited, Auditor},
+    inventory::Inventory,
+    mending,
+    subject::Subject,
+    target::Target,
+};
 use crate::{
-    api::{EtcdSpec, KeyRef, SourceSpec, TargetSpec},
+    api::{EtcdSpec, SourceSpec},
     cli::{
-        overview::Database,
-        sites::{self, Remarks, Site, Sites},
+        overview::{Database, FoundCopy},
+        sites::{Remarks, Sites},
         terminal::with_progress,
     },
-    kubernetes::{Collection, wire::Bundle},
-    model::{Entry, Kind, Place, Read},
     source::{Credentials, Observation, etcd::CredentialFlags, foundationdb::ClientFlags},
-    support::text::kubernetes_name,
-    value::{Answer, Endpoint, Format},
+    value::{Answer, Endpoint, Footprint, Format, Span},
 };
 
 #[derive(clap::Args)]
@@ -31,25 +30,12 @@ pub struct Options {
     #[arg(long, value_delimiter = ',', value_name = "URLS")]
     etcd_endpoints: Vec<Endpoint>,
 
-    /// Audit this copy; repeatable. Without KEY it is a member map [default: each list that names a member]
-    #[arg(long = "target", value_name = "CONFIGMAP[:KEY]", value_parser = target, requires = "etcd_endpoints")]
-    targets: Vec<KeyRef>,
-
     /// Expect learners in the lists
     #[arg(long, requires = "etcd_endpoints")]
     etcd_include_learners: bool,
 
     #[command(flatten)]
     credentials: CredentialFlags,
-}
-
-fn target(text: &str) -> Result<KeyRef, String> {
-    let (name, key) = text.split_once(':').map_or((text, None), |(name, key)| (name, Some(key)));
-    let fits = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
-    if key.is_some_and(|key| key.is_empty() || !key.bytes().all(fits)) {
-        return Err("expected a key of letters, digits, -, . and _ after the colon".to_owned());
-    }
-    Ok(KeyRef { name: kubernetes_name(name)?, key: key.map(Into::into), namespace: None })
 }
 
 impl Options {
@@ -68,12 +54,10 @@ impl Options {
     }
 }
 
-/// A copy, and the context that it is in.
-type Found<'a> = (Option<&'a str>, Place, Read<Entry>);
-
 pub async fn audit(
     options: &Options,
     wanted: &Sites,
+    targets: &[Target],
     clients: &ClientFlags,
     credentials: Credentials,
     remarks: &mut Remarks,
@@ -85,14 +69,17 @@ pub async fn audit(
     // This answer only picks out the copies. Each hall is judged by one that is asked for later.
     let bare = with_progress("Asking etcd", auditor.audit(bare, None)).await;
     let reading = async {
-        if options.targets.is_empty() {
-            search(&sites, &marks(options, bare.answer()), remarks).await
+        if targets.is_empty() {
+            let marks = marks(options, bare.answer());
+            let picks = |key: Option<&str>, text: &str| is_marked(key, text, &marks, bare.answer());
+            Inventory::search(&sites, &picks, remarks).await
         } else {
-            named(&sites, &options.targets).await
+            Inventory::named(&sites, targets, &BTreeSet::new()).await
         }
     };
-    let copies = with_progress("Reading the ConfigMaps", reading).await;
-    let notes = match (copies.is_empty(), options.targets.is_empty()) {
+    let inventory = with_progress("Reading the ConfigMaps", reading).await;
+    let installed = applications::installed(&sites).await;
+    let notes = match (inventory.copies.is_empty(), targets.is_empty()) {
         (true, _) => {
             Some("No ConfigMap names a member. Name a list of dead addresses with --target.")
         }
@@ -106,14 +93,19 @@ pub async fn audit(
             let (way, answer) = bare.reached.as_ref()?;
             auditor.connection(&bare.subject)?.observe(way, &answer.identity, &mut None).await
         };
-        let halls = subjects(options, copies).map(|subject| auditor.audit(subject, None));
+        let halls = subjects(options, &inventory, bare.answer())
+            .map(|subject| auditor.audit(subject, None));
         futures::join!(join_all(halls), health)
     };
     let (mut halls, health) = with_progress("Comparing", judging).await;
+    let subscription = Subscription::to(&halls, &installed);
+    let listed = |hall| applications::of_targets(hall, &inventory, &subscription, wanted);
+    let copies = halls.iter().flat_map(listed).chain(literals(&inventory, &bare, wanted)).collect();
     if halls.is_empty() {
         halls.push(bare);
     }
     let mut database = mending::database("etcd".to_owned(), &halls, wanted);
+    database.set_copies(copies);
     database.notes.extend(notes.map(Into::into));
     if let Some(Observation::Members(members)) = health {
         database.members = members;
@@ -122,44 +114,49 @@ pub async fn audit(
 }
 
 /// A hall for each namespace that has a copy.
-fn subjects(options: &Options, copies: Vec<Found<'_>>) -> impl Iterator<Item = Subject> {
+fn subjects(
+    options: &Options,
+    inventory: &Inventory,
+    answer: Option<&Answer>,
+) -> impl Iterator<Item = Subject> {
     let mut subjects = BTreeMap::new();
-    for (context, place, read) in copies {
-        let subject = subjects
-            .entry((context, place.namespace.clone()))
-            .or_insert_with(|| options.subject(context, &place.namespace));
+    for ((context, place), read) in &inventory.copies {
         let text = read.as_ref().ok().and_then(|entry| entry.as_ref()?.text.as_deref());
-        let at = KeyRef { name: place.name.clone(), key: place.key.clone(), namespace: None };
-        let format = Some(format_of(&place, text.unwrap_or_default()));
-        if subject.entries.insert(place, read).is_none() {
-            let target = TargetSpec { config_map: Some(at), format, ..TargetSpec::default() };
-            subject.sync.spec.targets.push(target);
-        }
+        let format = format_of(place.key.as_deref(), text.unwrap_or_default(), answer);
+        subjects
+            .entry((context, &place.namespace))
+            .or_insert_with(|| options.subject(context.as_deref(), &place.namespace))
+            .list(place.clone(), format, read.clone());
     }
     subjects.into_values()
 }
 
-fn format_of(place: &Place, text: &str) -> Format {
-    match place.key {
-        None => Format::MemberMap,
-        Some(_) if Format::detect(text) == Format::InitialCluster => Format::InitialCluster,
-        Some(_) => Format::Endpoints,
-    }
+/// A member's own variables name it alone, or the peers that it was founded with, and rightly so.
+fn literals(inventory: &Inventory, bare: &Audited, sites: &Sites) -> Vec<FoundCopy> {
+    let judged = inventory.literals.iter().filter_map(|literal| {
+        let span = span(Format::Endpoints, &literal.0.variable.value, bare.answer())?;
+        span.separator()?;
+        Some(applications::of_literal(literal, &span, bare.answer(), sites))
+    });
+    judged.collect()
 }
 
-async fn named<'a>(sites: &'a [Site<'_>], targets: &[KeyRef]) -> Vec<Found<'a>> {
-    let mut copies = Vec::new();
-    for site in sites {
-        for namespace in site.namespaces() {
-            let namespace = namespace.unwrap_or(site.api.default_namespace());
-            for KeyRef { name, key, .. } in targets {
-                let place = Place::new(Kind::ConfigMap, namespace, name, key.as_deref());
-                let read = site.api.read_entry(&place).await;
-                copies.push((site.context, place, read));
-            }
+fn span<'a>(format: Format, text: &'a str, answer: Option<&Answer>) -> Option<Span<'a>> {
+    Span::find(format, text, &Footprint::default(), answer).ok()
+}
+
+fn format_of(key: Option<&str>, text: &str, answer: Option<&Answer>) -> Format {
+    let has = |format| span(format, text, answer).is_some();
+    match key {
+        None => Format::MemberMap,
+        Some(_) if has(Format::Endpoints) => Format::Endpoints,
+        Some(_)
+            if has(Format::InitialCluster) || Format::detect(text) == Format::InitialCluster =>
+        {
+            Format::InitialCluster
         }
+        Some(_) => Format::Endpoints,
     }
-    copies
 }
 
 /// What makes a list this cluster's: an address or an ID of a member. The given endpoints count only
@@ -186,27 +183,17 @@ fn mark(format: Format, member: &str) -> (String, String) {
     (format.to_string(), endpoint.map_or_else(|| name.to_owned(), |url| url.authority()))
 }
 
-async fn search<'a>(
-    sites: &'a [Site<'_>],
+fn is_marked(
+    key: Option<&str>,
+    text: &str,
     marks: &BTreeSet<(String, String)>,
-    remarks: &mut Remarks,
-) -> Vec<Found<'a>> {
-    let mut copies = Vec::new();
-    for (site, object) in sites::list::<Json>(sites, Collection::CONFIG_MAPS, remarks).await {
-        let Ok(bundle) = Bundle::deserialize(&object) else { continue };
-        let [namespace, name] = ["namespace", "name"]
-            .map(|field| object["metadata"][field].as_str().unwrap_or_default());
-        let keys = object["data"].as_object().into_iter().flat_map(|data| data.keys());
-        for key in keys.map(|key| Some(key.as_str())).chain([None]) {
-            let place = Place::new(Kind::ConfigMap, namespace, name, key);
-            let Ok(entry) = bundle.entry(Kind::ConfigMap, key) else { continue };
-            let text = entry.text.as_deref().unwrap_or_default();
-            let format = format_of(&place, text);
-            let members = format.parse(text).map(|parsed| parsed.value.members).unwrap_or_default();
-            if members.iter().any(|member| marks.contains(&mark(format, member))) {
-                copies.push((sites[site].context, place, Ok(Some(Rc::new(entry)))));
-            }
-        }
-    }
-    copies
+    answer: Option<&Answer>,
+) -> bool {
+    let format = format_of(key, text, answer);
+    let value = format.parse(text).map(|parsed| parsed.value).ok().or_else(|| {
+        // Among other settings, one address or a list of peers is likely a member's own.
+        let span = span(format, text, answer).filter(|_| format == Format::Endpoints)?;
+        span.separator().map(|_| span.value)
+    });
+    value.is_some_and(|it| it.members.iter().any(|member| marks.contains(&mark(format, member))))
 }

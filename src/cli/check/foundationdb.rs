@@ -5,19 +5,27 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::{StreamExt, future::join_all, stream};
 
 use super::{
+    applications,
     audit::{Audited, Auditor},
-    grouping, mending,
+    found::Search,
+    grouping,
+    inventory::{Inventory, holds_a_string},
+    mending,
     options::Options,
     subject::Subject,
+    target::Target,
 };
 use crate::{
-    api::{ConnectionSync, DATABASE_LABEL, StaleClient, StaleClients},
+    api::{
+        ConnectionSync, DATABASE_LABEL, FoundationDbSpec, SourceSpec, StaleClient, StaleClients,
+    },
     cli::{
-        overview::Database,
+        overview::{Database, FoundCopy},
         sites::{self, Remarks, Site, Sites},
         terminal::with_progress,
     },
     kubernetes::{Collection, PodObject, wire::ClusterObject},
+    model::OPERATOR_KEY,
     source::{Credentials, Observation},
 };
 
@@ -33,15 +41,38 @@ async fn each<T, F: Future>(
 
 pub async fn audit(options: &Options, remarks: &mut Remarks) -> Vec<Database> {
     let sites = options.sites.connect(remarks).await;
-    let subjects = with_progress("Reading the FoundationDBClusters", gather(&sites, remarks)).await;
+    let subjects = if options.seeds.is_empty() {
+        with_progress("Reading the FoundationDBClusters", gather(&sites, remarks)).await
+    } else {
+        vec![seeded(&options.seeds)]
+    };
+    if subjects.is_empty() {
+        return Vec::new();
+    }
+    let reading = take_inventory(&sites, &options.targets, &subjects, remarks);
+    let inventory = with_progress("Looking for applications' copies", reading).await;
+    let installed = if inventory.copies.is_empty() {
+        Vec::new()
+    } else {
+        applications::installed(&sites).await
+    };
+
     let auditor = Auditor::dialling(Credentials::default(), &options.clients);
     let asking = async {
         let halls = each(subjects, |subject| auditor.audit(subject, None)).await;
         each(grouping::group(halls), |group| settle(&auditor, group)).await
     };
     let groups = with_progress("Asking the databases", asking).await;
-    let describing = each(&groups, async |group| {
-        let mut database = describe(group, &options.sites);
+    let search = Search {
+        inventory: &inventory,
+        is_by_name: !options.targets.is_empty(),
+        installed: &installed,
+        auditor: &auditor,
+        sites: &options.sites,
+    };
+    let copies = search.judge(&groups, remarks).await;
+    let describing = each(groups.iter().zip(copies), async |(group, copies)| {
+        let mut database = describe(group, copies, &options.sites);
         if !options.no_client_scan {
             match stale_clients(&auditor, group, &sites).await {
                 Ok(clients) => database.stale_clients = clients,
@@ -53,11 +84,45 @@ pub async fn audit(options: &Options, remarks: &mut Remarks) -> Vec<Database> {
     with_progress("Looking for stale clients", describing).await
 }
 
-/// Compares the halls with each other, and dials nothing.
-pub async fn compare(subjects: Vec<Subject>, sites: &Sites) -> Vec<Database> {
-    let auditor = Auditor::offline();
-    let halls = each(subjects, |subject| auditor.audit(subject, None)).await;
-    grouping::group(halls).iter().map(|group| describe(group, sites)).collect()
+/// Compares the copies with each other, and dials nothing.
+pub async fn compare(
+    subjects: Vec<Subject>,
+    inventory: &Inventory,
+    sites: &Sites,
+    remarks: &mut Remarks,
+) -> Vec<Database> {
+    let auditor = &Auditor::offline();
+    let groups = grouping::group(each(subjects, |subject| auditor.audit(subject, None)).await);
+    let search = Search { inventory, is_by_name: false, installed: &[], auditor, sites };
+    let copies = search.judge(&groups, remarks).await;
+    groups.iter().zip(copies).map(|(group, copies)| describe(group, copies, sites)).collect()
+}
+
+fn seeded(seeds: &[String]) -> Subject {
+    let spec = FoundationDbSpec { seeds: seeds.to_vec(), ..FoundationDbSpec::default() };
+    let mut subject =
+        Subject::new(None, "", "", SourceSpec { foundation_db: Some(spec), etcd: None });
+    "seed".clone_into(&mut subject.sync.spec.hall);
+    subject
+}
+
+async fn take_inventory(
+    sites: &[Site<'_>],
+    targets: &[Target],
+    subjects: &[Subject],
+    remarks: &mut Remarks,
+) -> Inventory {
+    if targets.is_empty() {
+        return Inventory::search(sites, &holds_a_string, remarks).await;
+    }
+    let mut targets = targets.to_vec();
+    for target in &mut targets {
+        target.key.get_or_insert_with(|| OPERATOR_KEY.to_owned());
+    }
+    let homes = subjects.iter().filter(|it| it.cluster.is_some()).map(Subject::namespace);
+    let mut inventory = Inventory::named(sites, &targets, &homes.collect()).await;
+    inventory.forget_the_absent();
+    inventory
 }
 
 async fn gather(sites: &[Site<'_>], remarks: &mut Remarks) -> Vec<Subject> {
@@ -110,9 +175,10 @@ async fn settle(auditor: &Auditor, mut group: Vec<Audited>) -> Vec<Audited> {
     led.await
 }
 
-fn describe(group: &[Audited], sites: &Sites) -> Database {
+fn describe(group: &[Audited], copies: Vec<FoundCopy>, sites: &Sites) -> Database {
     let name = grouping::name(group);
     let mut database = mending::database(name.clone(), group, sites);
+    database.set_copies(copies);
     let is_unconfirmed = |hall: &Audited| {
         hall.answer().is_none()
             && grouping::guide(hall, group).is_none()

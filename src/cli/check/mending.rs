@@ -1,20 +1,17 @@
 //! What the audit of a database amounts to, with the commands that would mend it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use chrono::Utc;
-use serde_json::Value as Json;
 
-use super::{audit::Audited, grouping};
+use super::{audit::Audited, commands, grouping};
 use crate::{
     api::{ConnectionSync, Reason, Truth},
     cli::{
         overview::{Database, Hall},
         sites::{Sites, as_yours},
     },
-    kubernetes::mending_patch,
-    model::{Kind, Place, Write},
-    support::text::{shell_word, some_of},
+    support::text::some_of,
     value::{Format, Value},
 };
 
@@ -44,7 +41,9 @@ fn hall(audited: &Audited, may_mend: bool, sites: &Sites) -> Hall {
     let mut hall = Hall { mode: None, verified_at: None, valid_until: None, ..found };
     let is = |reason: Reason| hall.reason == reason.to_string();
 
-    let commands = if may_mend { commands(&audited.suggested) } else { Vec::new() };
+    hall.commands = hall.commands.iter().map(|command| sites.aim(context, command)).collect();
+    let suggested = if may_mend { &audited.suggested[..] } else { &[] };
+    let commands = commands::mend(suggested, &sites.kubectl(context));
     if !commands.is_empty() {
         hall.advice = Some("mend it (each command fails if its object has changed since)".into());
         hall.commands = commands;
@@ -54,7 +53,6 @@ fn hall(audited: &Audited, may_mend: bool, sites: &Sites) -> Hall {
             "check from where the database can be reached, with its client and credentials";
         (hall.advice, hall.commands) = (is_unreached.then(|| advice.to_owned()), Vec::new());
     }
-    hall.commands = hall.commands.iter().map(|command| sites.aim(context, command)).collect();
 
     // Nothing is written here, so a missing right is one to read.
     if is(Reason::Forbidden) {
@@ -70,35 +68,6 @@ fn hall(audited: &Audited, may_mend: bool, sites: &Sites) -> Hall {
         pod.since = None;
     }
     hall
-}
-
-/// One conditional patch for each object with a stale copy, the operator's status first.
-fn commands(writes: &[Write]) -> Vec<String> {
-    let mut patches = BTreeMap::<Place, Json>::new();
-    for write in writes {
-        let Some(over) = &write.over else { continue };
-        // A second patch of one object would fail on the version that the first has moved.
-        let patch = patches.entry(Place { key: None, ..write.place.clone() }).or_default();
-        // With the old value, the patch would quote it in `hallsync.dev/replaced`.
-        let next = mending_patch(&Write { replaces: None, ..write.clone() });
-        let earlier = std::mem::replace(patch, next);
-        for (key, value) in earlier["data"].as_object().into_iter().flatten() {
-            patch["data"][key] = value.clone();
-        }
-        patch["metadata"]["resourceVersion"] = over.version.as_str().into();
-    }
-    patches.iter().map(|(object, patch)| command(object, patch)).collect()
-}
-
-fn command(object: &Place, patch: &Json) -> String {
-    let [namespace, name] = [&object.namespace, &object.name].map(|word| shell_word(word));
-    let kind = object.kind.kubectl_name();
-    let subresource = if object.kind == Kind::Cluster { " --subresource status" } else { "" };
-    let patch = patch.to_string();
-    format!(
-        "kubectl -n {namespace} patch {kind} {name}{subresource} --type merge -p {}",
-        shell_word(&patch)
-    )
 }
 
 /// Each value that differs from another of its format, and who holds it. None is called right.

@@ -4,14 +4,20 @@
 //! judges each subject, so there is no second opinion on what is stale, and the commands that are
 //! suggested obey the repair rule: their resourceVersions are older than the database's answer.
 
+mod applications;
+mod attribution;
 mod audit;
+mod commands;
 mod etcd;
+mod found;
 mod foundationdb;
 mod grouping;
+mod inventory;
 mod mending;
 mod options;
 mod saved;
 mod subject;
+mod target;
 
 use anyhow::bail;
 use chrono::Utc;
@@ -37,6 +43,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
                     etcd::audit(
                         &options.etcd,
                         &options.sites,
+                        &options.targets,
                         &options.clients,
                         credentials,
                         &mut remarks,
@@ -53,7 +60,9 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         }
     } else {
         match saved::read(&options.from_file, &options.sites.namespaces) {
-            Ok(subjects) => foundationdb::compare(subjects, &options.sites).await,
+            Ok((subjects, inventory)) => {
+                foundationdb::compare(subjects, &inventory, &options.sites, &mut remarks).await
+            }
             Err(error) => return Ok(misused(&error)),
         }
     };

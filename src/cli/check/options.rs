@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::etcd;
-use crate::{cli::sites::Sites, source::foundationdb::ClientFlags, support::console::Output};
+use super::{etcd, target::Target};
+use crate::{
+    cli::sites::Sites, source::foundationdb::ClientFlags, support::console::Output, value::Format,
+};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -11,8 +13,16 @@ pub struct Options {
     pub(super) sites: Sites,
 
     /// Read a saved `kubectl get fdb,cm -o yaml` (- is standard input) and dial nothing; repeatable
-    #[arg(short = 'f', long, value_name = "FILE", conflicts_with_all = ["contexts", "kubeconfig", "etcd_endpoints"])]
+    #[arg(short = 'f', long, value_name = "FILE", conflicts_with_all = ["contexts", "kubeconfig", "etcd_endpoints", "seeds", "targets"])]
     pub(super) from_file: Vec<PathBuf>,
+
+    /// Audit the FoundationDB database that this string leads to, in place of FoundationDBClusters; repeatable
+    #[arg(long = "seed", value_name = "STRING", value_parser = seed, conflicts_with = "etcd_endpoints")]
+    pub(super) seeds: Vec<String>,
+
+    /// Audit this copy, and search for no other; repeatable. Without KEY it is cluster-file, or for etcd a member map
+    #[arg(long = "target", value_name = "[secret/][NS/]NAME[:KEY]")]
+    pub(super) targets: Vec<Target>,
 
     /// Do not ask FoundationDB for clients with a stale cluster file, which is slow on a large database
     #[arg(long)]
@@ -27,4 +37,8 @@ pub struct Options {
 
     #[command(flatten, next_help_heading = "etcd")]
     pub(super) etcd: etcd::Options,
+}
+
+fn seed(text: &str) -> Result<String, String> {
+    Format::ClusterFile.parse(text).map(|parsed| parsed.canonical).map_err(|error| error.quoting())
 }

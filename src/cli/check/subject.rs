@@ -3,11 +3,14 @@
 use std::{collections::BTreeMap, rc::Rc};
 
 use crate::{
-    api::{ConnectionSync, ConnectionSyncSpec, DATABASE_LABEL, Mode, SourceSpec, namespace_of},
+    api::{
+        ConnectionSync, ConnectionSyncSpec, DATABASE_LABEL, KeyRef, Mode, SourceSpec, TargetSpec,
+        namespace_of,
+    },
     kubernetes::PodObject,
     model::{ApiError, Cluster, Entry, Kind, OPERATOR_KEY, Place, Pod, Read},
     support::text::printable,
-    value::Format,
+    value::{Format, Value},
 };
 
 pub struct Subject {
@@ -46,6 +49,22 @@ impl Subject {
         let status = Place::new(Kind::Cluster, namespace, name, None);
         subject.entries.insert(status, Ok(Some(cluster.status.clone())));
         Self { cluster: Some(Rc::new(cluster)), ..subject }
+    }
+
+    /// Adds a target in its own namespace. Whoever may read a Secret needs no consent to audit it.
+    pub fn list(&mut self, place: Place, format: Format, read: Read<Entry>) {
+        let at = Some(KeyRef { name: place.name.clone(), key: place.key.clone(), namespace: None });
+        let mut target = TargetSpec { format: Some(format), ..TargetSpec::default() };
+        let read = if place.kind == Kind::Secret {
+            target.secret = at;
+            let allow_from = Some(place.namespace.clone());
+            read.map(|entry| entry.map(|it| Rc::new(Entry { allow_from, ..(*it).clone() })))
+        } else {
+            target.config_map = at;
+            read
+        };
+        self.sync.spec.targets.push(target);
+        self.entries.insert(place, read);
     }
 
     pub fn config_maps(&mut self) -> impl Iterator<Item = (&Place, &mut Read<Entry>)> {
@@ -93,18 +112,20 @@ impl Subject {
 
     pub fn format_of(&self, place: &Place) -> Format {
         let spec = &self.sync.spec;
-        let listed = spec.targets.iter().find(|target| {
-            target
-                .config_map
-                .as_ref()
-                .is_some_and(|at| (&at.name, &at.key) == (&place.name, &place.key))
-        });
+        let is_there = |it: &&_| Place::of_target(it, self.namespace()).as_ref() == Some(place);
+        let listed = spec.targets.iter().find(is_there);
         listed.and_then(|target| target.format).unwrap_or(spec.source.format())
     }
 
     pub fn description(&self) -> Option<String> {
-        let seed = self.cluster.as_ref().and_then(|cluster| cluster.seed.as_deref());
-        let mut texts = self.copies().map(|(_, _, text)| text).chain(seed);
-        texts.find_map(|text| Format::ClusterFile.parse(text).ok()?.value.description)
+        self.strings().find_map(|value| value.description)
+    }
+
+    /// Its copies' strings, and then its seeds.
+    pub fn strings(&self) -> impl Iterator<Item = Value> {
+        let seed = self.cluster.as_ref().and_then(|cluster| cluster.seed.as_ref());
+        let seeds = seed.into_iter().chain(self.sync.spec.source.seeds()).map(String::as_str);
+        let texts = self.copies().map(|(_, _, text)| text).chain(seeds);
+        texts.filter_map(|text| Some(Format::ClusterFile.parse(text).ok()?.value))
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use super::copy::FoundCopy;
 use crate::{
     api::{
         ConnectionSync, FailedWay, MemberStatus, Mode, PodsStatus, StaleClients, TargetState,
@@ -32,6 +33,8 @@ pub struct Database {
     /// Whether the copies differ from each other, which shows even without an answer.
     pub copies_differ: bool,
     pub(super) halls: Vec<Hall>,
+    /// Applications' copies, which only `check` looks for.
+    pub(super) copies: Vec<FoundCopy>,
     pub stale_clients: Option<StaleClients>,
     pub members: Vec<MemberStatus>,
     pub notes: Vec<String>,
@@ -144,7 +147,19 @@ impl Database {
             || (rows.clone().any(|row| row.state == TargetState::InSync)
                 && rows.any(|row| !(row.missing.is_empty() && row.extra.is_empty())));
         let answer = answers.pop_first();
-        let (stale_clients, members) = (None, Vec::new());
-        Self { name, verdict, answer, copies_differ, halls, stale_clients, members, notes }
+        let (copies, stale_clients, members) = Default::default();
+        Self { name, verdict, answer, copies_differ, halls, copies, stale_clients, members, notes }
+    }
+
+    pub fn set_copies(&mut self, copies: Vec<FoundCopy>) {
+        for copy in copies.iter().filter(|copy| copy.state != TargetState::InSync) {
+            let verdict = if copy.is_drift() { Verdict::Drifted } else { Verdict::Unverified };
+            // Halls that get different answers are drift, though no copy can then be judged.
+            if self.answer.is_some() {
+                self.verdict = self.verdict.max(verdict);
+            }
+            self.copies_differ |= copy.differs || copy.state == TargetState::Stale;
+        }
+        self.copies = copies;
     }
 }

@@ -1,10 +1,12 @@
 //! What `check` and `status` find. These types are their JSON, version 1: only ever add to them.
 
+mod copy;
 mod database;
 mod text;
 
 use serde::Serialize;
 
+pub use copy::FoundCopy;
 pub use database::{Database, Hall};
 
 use super::{sites::Remarks, terminal::Page};

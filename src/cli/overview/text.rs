@@ -2,7 +2,10 @@
 
 use anstyle::{AnsiColor, Style};
 
-use super::database::{Database, Hall, Verdict};
+use super::{
+    copy::FoundCopy,
+    database::{Database, Hall, Verdict},
+};
 use crate::{
     api::{MemberStatus, Mode, PodsStatus, TargetState, TargetStatus},
     cli::terminal::{Cell, Page, plain},
@@ -55,6 +58,9 @@ pub fn database(page: &mut Page, database: &Database, now: Timestamp) {
     for hall in halls() {
         details(page, hall, now);
     }
+    for copy in &database.copies {
+        found_copy(page, copy);
+    }
 }
 
 fn headline(database: &Database) -> String {
@@ -80,15 +86,23 @@ fn headline(database: &Database) -> String {
         }
         _ => None,
     };
+    let found = database.copies.iter().filter(|copy| copy.is_drift()).count();
+    let found =
+        (found > 0).then(|| counted(found, "application's copy is", "applications' copies are"));
     let parts: Vec<String> = [
         tally(Verdict::Drifted, "not in sync"),
+        found.map(|copies| format!("{copies} wrong")),
         tally(Verdict::Unverified, "not verified"),
         conflict.map(Into::into),
     ]
     .into_iter()
     .flatten()
     .collect();
-    if parts.is_empty() { "in sync".to_owned() } else { parts.join("; ") }
+    match database.verdict {
+        _ if !parts.is_empty() => parts.join("; "),
+        Verdict::InSync => "in sync".to_owned(),
+        _ => "not verified".to_owned(),
+    }
 }
 
 fn unsettled(hall: &Hall) -> impl Iterator<Item = &TargetStatus> {
@@ -223,6 +237,35 @@ fn details(page: &mut Page, hall: &Hall, now: Timestamp) {
     }
     for command in &hall.commands {
         page.styled(&format!("    {command}"), BOLD);
+    }
+}
+
+fn found_copy(page: &mut Page, copy: &FoundCopy) {
+    if !copy.is_drift() && copy.message.is_none() {
+        return;
+    }
+    page.gap();
+    let context = copy.context.as_ref().map(|context| format!(" in {context}")).unwrap_or_default();
+    let title = format!("Copy {}{context}: {}", copy.name, copy.state);
+    page.styled(&printable(&title, MAX_SENTENCE), BOLD);
+    let unnamed = copy.pod_count - copy.pods.len();
+    let more = if unnamed > 0 { format!(" and {unnamed} more") } else { String::new() };
+    let listed = |names: &[String]| (!names.is_empty()).then(|| names.join(", "));
+    for (heading, text) in [
+        ("Generation", copy.generation_id.clone()),
+        ("Because", copy.message.clone()),
+        ("Workloads", listed(&copy.workloads)),
+        ("Pods", listed(&copy.pods).map(|pods| pods + &more)),
+    ] {
+        text.iter().for_each(|text| detail(page, &format!("{heading:<12}{text}")));
+    }
+    for command in &copy.commands {
+        detail(page, "If it is meant for this database, mend it:");
+        page.styled(&format!("    {command}"), BOLD);
+    }
+    copy.cure.iter().for_each(|cure| detail(page, &format!("For good, {cure}.")));
+    if !copy.subscribe.is_empty() {
+        detail(page, &format!("To keep it right: {}", copy.subscribe.join(" && ")));
     }
 }
 

@@ -62,14 +62,13 @@ fn kubectl_shows_the_columns_and_explains_each_field(lab: &Lab) {
 
     let table = lab.kubectl(&["get", "csync"]);
     let rows: Vec<Vec<&str>> = table.lines().map(|row| row.split_whitespace().collect()).collect();
-    assert_eq!(
-        rows[0].join(" "),
-        "NAME DATABASE HALL GENERATION READY REASON LAST VERIFIED VALID UNTIL"
-    );
+    assert_eq!(rows[0].join(" "), "NAME DATABASE MODE READY REASON GENERATION");
+    assert!(table.lines().all(|row| row.len() <= 100), "{table}");
+    let wide = lab.kubectl(&["get", "csync", "-o", "wide"]);
+    assert!(["HALL", "LAST VERIFIED", "VALID UNTIL"].iter().all(|it| wide.contains(it)), "{wide}");
     let string = database.string();
     let generation = crate::lab::foundationdb::generation_id(&string);
-    assert_eq!(rows[1][..6], ["mydb-a", "mydb", "a", generation, "True", "InSync"]);
-    assert_eq!(rows[1].len(), 8);
+    assert_eq!(rows[1], ["mydb-a", "mydb", "Repair", "True", "InSync", generation]);
 
     let explanation = eventually("the schema to be published", || {
         let ran = run(lab.kubernetes.kubectl().args(["explain", "csync.spec.targets.adopt"]));

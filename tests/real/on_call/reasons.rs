@@ -80,7 +80,10 @@ fn get_and_describe_tell_the_whole_story(lab: &Lab) {
         &[&format!("fdb/mydb-a and configmap/mydb-a-config:cluster-file hold {old}")],
     );
     assert_shows(&lab.kubectl(&["describe", "csync", "mydb-a"]), &story.each_ref().map(|s| &**s));
-    assert_shows(&lab.kubectl(&["get", "csync"]), &[&format!("mydb-a mydb a {new} False Drifted")]);
+    assert_shows(
+        &lab.kubectl(&["get", "csync"]),
+        &[&format!("mydb-a mydb Observe False Drifted {new}")],
+    );
 
     let wait = format!("kubectl -n {} wait --for=condition=Ready csync/mydb-a", lab.namespace);
     lab.paste(&format!("{wait} --timeout=1s")).exited_with(1);

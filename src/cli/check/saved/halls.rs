@@ -9,7 +9,10 @@ use anyhow::ensure;
 
 use super::object::{Kind, Object};
 use crate::{
-    cli::check::subject::Subject,
+    cli::check::{
+        inventory::{Inventory, holds_a_string},
+        subject::Subject,
+    },
     kubernetes::{
         PodObject,
         wire::{Bundle, ClusterObject},
@@ -20,7 +23,12 @@ use crate::{
 /// Judging one takes some kilobytes, however little of it is in the file.
 const MAX_CLUSTERS: usize = 50_000;
 
-pub fn subjects(objects: &[Object], file: Option<&str>) -> anyhow::Result<Vec<Subject>> {
+/// Whatever else holds a string goes into `inventory`.
+pub fn subjects(
+    objects: &[Object],
+    file: Option<&str>,
+    inventory: &mut Inventory,
+) -> anyhow::Result<Vec<Subject>> {
     let all = |kind| objects.iter().filter(move |object| object.kind == Some(kind));
     let mut clusters = BTreeMap::new();
     for cluster in all(Kind::FoundationDBCluster) {
@@ -53,34 +61,39 @@ pub fn subjects(objects: &[Object], file: Option<&str>) -> anyhow::Result<Vec<Su
         }
         subjects.push(subject);
     }
-    add_pods(&mut subjects, all(Kind::Pod))?;
+    for object in all(Kind::ConfigMap).filter(|object| object.may_hold_a_string()) {
+        inventory.add_config_map(file, &object.parse()?, &holds_a_string);
+    }
+    let by_label = by_rarest_label(&subjects);
+    for object in all(Kind::Pod) {
+        let pod = object.parse()?;
+        inventory.add_pod(file, &pod, &holds_a_string);
+        add_pod(&mut subjects, &by_label, &object.namespace, &pod);
+    }
     Ok(subjects)
 }
 
 /// A namespace, and a label's key and value.
 type Label = (String, String, String);
 
-fn add_pods<'a>(
+fn add_pod(
     subjects: &mut [Subject],
-    pods: impl Iterator<Item = &'a Object>,
-) -> anyhow::Result<()> {
-    let by_label = by_rarest_label(subjects);
-    for object in pods {
-        let pod: PodObject = object.parse()?;
-        let Some(labels) = &pod.metadata.labels else { continue };
-        let Some(slim) = pod.slim(&Rc::from(&*object.namespace)).map(Rc::new) else { continue };
-        for (key, value) in labels {
-            let label = (object.namespace.to_string(), key.clone(), value.clone());
-            for &index in by_label.get(&label).into_iter().flatten() {
-                if let Subject { cluster: Some(cluster), pods: Ok(pods), .. } = &mut subjects[index]
-                    && cluster.pods.matches(labels)
-                {
-                    pods.push(slim.clone());
-                }
+    by_label: &HashMap<Label, Vec<usize>>,
+    namespace: &str,
+    pod: &PodObject,
+) {
+    let Some(labels) = &pod.metadata.labels else { return };
+    let Some(slim) = pod.slim(&namespace.into()).map(Rc::new) else { return };
+    for (key, value) in labels {
+        let label = (namespace.to_owned(), key.clone(), value.clone());
+        for &index in by_label.get(&label).into_iter().flatten() {
+            if let Subject { cluster: Some(cluster), pods: Ok(pods), .. } = &mut subjects[index]
+                && cluster.pods.matches(labels)
+            {
+                pods.push(slim.clone());
             }
         }
     }
-    Ok(())
 }
 
 /// Files each subject under one label that its pods must have, so that no pod is tried against all.

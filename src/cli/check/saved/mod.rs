@@ -14,28 +14,28 @@ use std::{
 
 use anyhow::{Context, ensure};
 
-use super::subject::Subject;
+use super::{inventory::Inventory, subject::Subject};
 
 const MAX_MIB: usize = 64;
 
 /// With several files, each stands for a Kubernetes cluster of its own.
-pub fn read(paths: &[PathBuf], namespaces: &[String]) -> anyhow::Result<Vec<Subject>> {
-    let mut subjects = Vec::new();
+pub fn read(paths: &[PathBuf], namespaces: &[String]) -> anyhow::Result<(Vec<Subject>, Inventory)> {
+    let (mut subjects, mut inventory) = (Vec::new(), Inventory::default());
     for path in paths {
         let is_stdin = path == Path::new("-");
         let name = if is_stdin { "standard input".to_owned() } else { path.display().to_string() };
-        let load = || {
+        let mut load = || {
             let text = if is_stdin { text_of(io::stdin()) } else { text_of(File::open(path)?) }?;
-            let objects = syntax::parse(&text)?.into_objects()?;
+            let mut objects = syntax::parse(&text)?.into_objects()?;
             drop(text);
-            halls::subjects(&objects, (paths.len() > 1).then_some(&name))
+            objects.retain(|it| {
+                namespaces.is_empty() || namespaces.iter().any(|name| **name == *it.namespace)
+            });
+            halls::subjects(&objects, (paths.len() > 1).then_some(&name), &mut inventory)
         };
         subjects.extend(load().with_context(|| format!("cannot read {name}"))?);
     }
-    subjects.retain(|subject| {
-        namespaces.is_empty() || namespaces.iter().any(|wanted| wanted == subject.namespace())
-    });
-    Ok(subjects)
+    Ok((subjects, inventory))
 }
 
 /// Decoding follows a byte-order mark: a redirection in Windows PowerShell writes UTF-16.

@@ -61,6 +61,10 @@ impl Object {
         })
     }
 
+    pub fn may_hold_a_string(&self) -> bool {
+        self.body.contains(&b'@')
+    }
+
     pub fn parse<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
         ensure!(self.values <= MAX_VALUES, "{self} is over the limit of {MAX_VALUES} values");
         let mut metadata: Map<String, Json> = serde_json::from_slice(&self.metadata)
