@@ -67,6 +67,9 @@ pub struct ConnectionSyncStatus {
     /// What the pods' monitors report.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods: Option<PodsStatus>,
+    /// Some pods cannot be listed, so the counts may be short. A warning says why.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pods_uncounted: bool,
     /// The ConfigMaps that subscribe. They never change Ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subscribers: Option<SubscribersStatus>,

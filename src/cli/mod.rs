@@ -3,6 +3,7 @@
 mod check;
 mod compare;
 mod logging;
+mod operate;
 mod overview;
 mod sites;
 mod status;
@@ -21,6 +22,11 @@ use crate::{
     support::console::{Exit, complain, print},
 };
 use logging::Logging;
+use operate::{
+    history,
+    intervene::{self, Intervention},
+    wait,
+};
 
 /// Keeps every copy of a database's connection string equal to what the database itself reports.
 #[derive(Parser)]
@@ -54,6 +60,28 @@ enum Command {
     Check(Box<check::Options>),
     /// Show all halls side by side, from their ConnectionSyncs
     Status(status::Options),
+    /// Wait until every hall has asked the database anew, and holds its answer
+    Wait(wait::Options),
+    /// Have every hall write no copy and touch no pod, while it goes on verifying
+    Pause {
+        #[command(flatten)]
+        options: intervene::Options,
+        /// Why, for status and history
+        #[arg(long, value_name = "TEXT", value_parser = intervene::reason)]
+        reason: Option<String>,
+    },
+    /// End a pause in every hall
+    Resume(intervene::Options),
+    /// Accept a restored or rebuilt database in every hall
+    Accept {
+        #[command(flatten)]
+        options: intervene::Options,
+        /// Its ID, with which some hall must have been answered
+        #[arg(long, value_name = "ID")]
+        identity: String,
+    },
+    /// Show each change of a database, who was behind, and when that was mended
+    History(operate::Selection),
     /// Validate a cluster file or an etcd list
     Parse(compare::ParseOptions),
     /// Compare two cluster files or etcd lists
@@ -81,6 +109,7 @@ enum EtcdCommand {
 /// Runs the `hallsync` command with this process's arguments.
 #[must_use]
 pub fn main() -> ExitCode {
+    let intervene = |options, how| (block_on(intervene::run(options, how)), Exit::Unverified);
     let (result, on_error) = match arguments().command {
         Command::Controller { options, logging } => {
             logging.start();
@@ -92,6 +121,13 @@ pub fn main() -> ExitCode {
         }
         Command::Check(options) => (block_on(check::run(*options)), Exit::Unverified),
         Command::Status(options) => (block_on(status::run(options)), Exit::Unverified),
+        Command::Wait(options) => (block_on(wait::run(options)), Exit::Unverified),
+        Command::Pause { options, reason } => intervene(options, Intervention::Pause { reason }),
+        Command::Resume(options) => intervene(options, Intervention::Resume),
+        Command::Accept { options, identity } => {
+            intervene(options, Intervention::Accept { identity: identity.trim().to_owned() })
+        }
+        Command::History(selection) => (block_on(history::run(selection)), Exit::Unverified),
         Command::Simulate(options) => (simulate::run(&options), Exit::Usage),
         Command::Etcd(EtcdCommand::Join(options)) => (block_on(join::run(options)), Exit::Wrong),
         Command::Parse(options) => (compare::parse(&options), Exit::Usage),

@@ -1,14 +1,18 @@
-//! Where `check` and `status` look: each given namespace in each given context.
+//! Where a command looks: each given namespace in each given context.
 
 use std::{collections::BTreeSet, path::PathBuf};
 
 use futures::future::join_all;
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    kubernetes::{ApiServer, Collection},
+    api::ConnectionSync,
+    kubernetes::{ApiServer, Collection, wire::SyncObject},
     model::ApiError,
-    support::text::{error_chain, kubernetes_name, shell_word},
+    support::{
+        console::complain,
+        text::{error_chain, kubernetes_name, shell_word},
+    },
 };
 
 #[derive(clap::Args)]
@@ -31,6 +35,7 @@ pub struct Sites {
 }
 
 /// One Kubernetes cluster.
+#[derive(Clone)]
 pub struct Site<'a> {
     sites: &'a Sites,
     pub context: Option<&'a str>,
@@ -38,10 +43,21 @@ pub struct Site<'a> {
 }
 
 /// What could not be seen, and what the reader should know about where was looked.
-#[derive(Default)]
+#[derive(Default, PartialEq, Serialize)]
 pub struct Remarks {
     pub errors: Vec<String>,
     pub notes: Vec<String>,
+}
+
+impl Remarks {
+    pub fn lines(&self) -> impl Iterator<Item = String> {
+        let notes = self.notes.iter().map(|note| format!("note: {note}"));
+        notes.chain(self.errors.iter().map(|error| format!("error: {error}")))
+    }
+
+    pub fn complain(&self) {
+        self.lines().for_each(|line| complain(&line));
+    }
 }
 
 impl Sites {
@@ -126,6 +142,14 @@ pub async fn list<T: DeserializeOwned + Clone>(
         remarks.notes.extend(more.notes);
     }
     all
+}
+
+/// Each once, although two contexts may lead to one cluster.
+pub async fn syncs(sites: &[Site<'_>], remarks: &mut Remarks) -> Vec<(usize, ConnectionSync)> {
+    let mut objects = list::<SyncObject>(sites, Collection::SYNCS, remarks).await;
+    let mut seen = BTreeSet::new();
+    objects.retain(|(_, object)| seen.insert(object.metadata.uid.clone()));
+    objects.into_iter().map(|(site, object)| (site, object.into())).collect()
 }
 
 /// For a search that goes only as far as rights allow.

@@ -1,7 +1,7 @@
 //! Text for a person: aligned, coloured on a terminal only, and safe whatever it quotes.
 
 use std::{
-    fmt::Write as _,
+    fmt::{Display, Write as _},
     io::{self, IsTerminal, Write as _},
     pin::pin,
     time::{Duration, Instant},
@@ -103,7 +103,7 @@ impl Page {
 }
 
 /// Says on standard error what `work` waits for: a running clock on a terminal, else one line.
-pub async fn with_progress<T>(activity: &str, work: impl Future<Output = T>) -> T {
+pub async fn with_progress<T>(activity: impl Display, work: impl Future<Output = T>) -> T {
     let mut work = pin!(work);
     if !is_screen(&io::stderr()) {
         if let Ok(output) = tokio::time::timeout(WORTH_LOGGING, &mut work).await {

@@ -166,7 +166,8 @@ impl Scope<'_> {
         self.merge(name, serde_json::json!({"metadata": {"annotations": annotations}})).await
     }
 
-    async fn merge<T: DeserializeOwned>(&self, name: &str, patch: Json) -> Result<T, ApiError> {
+    /// A merge patch, whatever the object's version.
+    pub async fn merge<T: DeserializeOwned>(&self, name: &str, patch: Json) -> Result<T, ApiError> {
         let params =
             PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
         let request = match self.subresource {

@@ -13,7 +13,6 @@ use crate::{
         overview::FoundCopy,
         sites::{self, Remarks, Site, Sites, as_yours},
     },
-    kubernetes::{Collection, wire::SyncObject},
     model::{Delivery, Entry, Kind, Place},
     support::text::shell_word,
     value::{Answer, Span},
@@ -24,8 +23,8 @@ const ROLLED: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
 
 /// They only refine advice, so it is no matter if they cannot be listed.
 pub async fn installed(sites: &[Site<'_>]) -> Vec<ConnectionSync> {
-    let listed = sites::list::<SyncObject>(sites, Collection::SYNCS, &mut Remarks::default()).await;
-    listed.into_iter().map(|(_, object)| object.into()).collect()
+    let listed = sites::syncs(sites, &mut Remarks::default()).await;
+    listed.into_iter().map(|(_, sync)| sync).collect()
 }
 
 /// What a team must name to subscribe to one database.

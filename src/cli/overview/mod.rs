@@ -12,7 +12,7 @@ pub use database::{Database, Hall};
 use super::{sites::Remarks, terminal::Page};
 use crate::support::{
     clock::Timestamp,
-    console::{Exit, Output, complain, print, print_json},
+    console::{Exit, Output, print, print_json},
 };
 use database::Verdict;
 
@@ -21,16 +21,16 @@ pub struct Overview {
     version: u32,
     verdict: Verdict,
     databases: Vec<Database>,
-    errors: Vec<String>,
-    notes: Vec<String>,
+    #[serde(flatten)]
+    pub remarks: Remarks,
 }
 
 impl Overview {
-    pub fn new(mut databases: Vec<Database>, Remarks { errors, notes }: Remarks) -> Self {
+    pub fn new(mut databases: Vec<Database>, remarks: Remarks) -> Self {
         databases.sort_by(|a, b| a.name.cmp(&b.name));
         let worst = databases.iter().map(|database| database.verdict).max();
-        let verdict = worst.filter(|_| errors.is_empty()).unwrap_or(Verdict::Unverified);
-        Self { version: 1, verdict, databases, errors, notes }
+        let verdict = worst.filter(|_| remarks.errors.is_empty()).unwrap_or(Verdict::Unverified);
+        Self { version: 1, verdict, databases, remarks }
     }
 
     pub fn exit(&self) -> Exit {
@@ -49,17 +49,12 @@ impl Overview {
         page
     }
 
-    pub fn remarks(&self) -> impl Iterator<Item = String> {
-        let notes = self.notes.iter().map(|note| format!("note: {note}"));
-        notes.chain(self.errors.iter().map(|error| format!("error: {error}")))
-    }
-
     pub fn print(&self, output: Output, now: Timestamp) -> anyhow::Result<Exit> {
         match output {
             Output::Json => print_json(self)?,
             Output::Text => print(&self.page(now).into_text())?,
         }
-        self.remarks().for_each(|remark| complain(&remark));
+        self.remarks.complain();
         Ok(self.exit())
     }
 }

@@ -64,7 +64,12 @@ pub fn build(facts: &Facts<'_>, survey: Option<Survey>, memory: &mut Memory, now
         descriptions: plan.footprint.descriptions.clone(),
         former_endpoints: plan.footprint.former_endpoints.clone(),
         observed_generation: snapshot.sync.metadata.generation,
-        observed_verify: verify_of(&snapshot.sync).map(Into::into),
+        // Until the pods are listed, their counts are those of an earlier answer.
+        observed_verify: if snapshot.pods.loading {
+            before.observed_verify.clone()
+        } else {
+            verify_of(&snapshot.sync).map(Into::into)
+        },
         mode: Some(if paused.is_some() {
             "Paused".into()
         } else {
@@ -77,6 +82,11 @@ pub fn build(facts: &Facts<'_>, survey: Option<Survey>, memory: &mut Memory, now
         interventions: before.interventions.clone(),
         targets: outcome.findings.iter().map(|it| row(it, facts, before, memory, now)).collect(),
         pods: pods.status,
+        pods_uncounted: if snapshot.pods.loading {
+            before.pods_uncounted
+        } else {
+            !snapshot.pods.errors.is_empty()
+        },
         halls: snapshot.halls.iter().map(|hall| hall_row(hall, now.wall)).collect(),
         history: before.history.clone(),
         stale_clients: survey.stale_clients,

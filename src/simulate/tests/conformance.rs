@@ -214,6 +214,7 @@ impl<'a> Twins<'a> {
         let plain = |entry: &Option<Entry>| {
             entry.clone().map(|it| Entry {
                 version: Version::new("any").unwrap(),
+                uid: None,
                 writer: it.writer.clone().filter(|_| has_writer(&it)),
                 ..it
             })

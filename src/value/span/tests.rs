@@ -137,9 +137,9 @@ fn what_is_in_doubt_is_left_alone() {
     for (text, outcome) in [
         ("\"http://a:2379\"", "no separator"),
         ("endpoints:\n  - a:2379\n", "no separator"),
-        ("primary: a:2379\nsecondary: b:2379", "lines [1, 2]"),
-        ("x:\n  url: a:2379\n  url: b:2379", "lines [2, 3]"),
-        ("{\"a:2379\": \"b:2379\"}", "lines [1, 1]"),
+        ("primary: a:2379\nsecondary: d:2379", "lines [1, 2]"),
+        ("x:\n  url: a:2379\n  url: d:2379", "lines [2, 3]"),
+        ("{\"a:2379\": \"d:2379\"}", "lines [1, 1]"),
         ("metrics: http://a:9090\nports: [2379:2379]", "foreign"),
         ("https://api.example.com:443", "foreign"),
     ] {

@@ -1,7 +1,7 @@
 //! `hallsync status`: all halls side by side, from their ConnectionSyncs.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     io::{self, Write},
     time::Duration,
 };
@@ -15,7 +15,6 @@ use super::{
 };
 use crate::{
     api::{ConnectionSync, StaleClients, TargetState, TargetStatus, Truth},
-    kubernetes::{Collection, wire::SyncObject},
     support::{
         clock::Timestamp,
         console::{Exit, Output},
@@ -76,7 +75,7 @@ async fn watch(
             let now = Utc::now();
             let mut page = latest.page(now);
             page.gap();
-            latest.remarks().for_each(|remark| page.line(&remark));
+            latest.remarks.lines().for_each(|remark| page.line(&remark));
             let clear = if redraws { CLEAR_SCREEN } else { "" };
             format!("{clear}{}\n\n{}", now.format("%FT%TZ"), page.into_text().trim_end())
         };
@@ -92,21 +91,16 @@ async fn watch(
 }
 
 async fn overview(options: &Sites, sites: &[Site<'_>], mut remarks: Remarks) -> Overview {
-    let objects = sites::list::<SyncObject>(sites, Collection::SYNCS, &mut remarks).await;
+    let objects = sites::syncs(sites, &mut remarks).await;
     if objects.is_empty() && remarks.errors.is_empty() {
         remarks.errors.push("found no ConnectionSync; `hallsync check` needs none".to_owned());
     }
     let mut by_database = BTreeMap::<String, Vec<_>>::new();
-    // Two contexts may lead to one cluster.
-    let mut seen = BTreeSet::new();
-    for (site, object) in objects {
-        let sync = ConnectionSync::from(object);
-        if seen.insert(sync.metadata.uid.clone()) {
-            by_database
-                .entry(sync.spec.database.clone())
-                .or_default()
-                .push((sites[site].context, sync));
-        }
+    for (site, sync) in objects {
+        by_database
+            .entry(sync.spec.database.clone())
+            .or_default()
+            .push((sites[site].context, sync));
     }
     let now = Utc::now();
     let databases =

@@ -1,0 +1,9 @@
+//! The commands that act on every hall of one database, through their ConnectionSyncs.
+
+mod halls;
+pub mod history;
+pub mod intervene;
+mod request;
+pub mod wait;
+
+pub use halls::Selection;
