@@ -435,6 +435,21 @@ spec:
                 description: The connection string, as the database last reported it.
                 nullable: true
                 type: string
+              coordinators:
+                description: Which of this hall's pods is each coordinator, for `hallsync recover`.
+                items:
+                  properties:
+                    address:
+                      description: The coordinator, as the connection string spells it.
+                      type: string
+                    pod:
+                      description: The pod that had that address while the database answered.
+                      type: string
+                  required:
+                  - address
+                  - pod
+                  type: object
+                type: array
               descriptions:
                 description: >-
                   The descriptions that have led to this database. A listed target with another
@@ -726,6 +741,9 @@ spec:
                     format: int32
                     type: integer
                 type: object
+              podsUncounted:
+                description: Some pods cannot be listed, so the counts may be short. A warning says why.
+                type: boolean
               reachedVia:
                 description: The way in that led to this string.
                 nullable: true

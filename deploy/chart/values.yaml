@@ -62,6 +62,12 @@ peerReader:
 # confines to one annotation.
 refreshMounts: false
 
+# Let teams subscribe, in the namespaces that a ConnectionSync's spec.subscribers admits. This grants
+# the right to read ConfigMaps and pods everywhere, and to patch ConfigMaps, which admissionPolicy
+# confines to those labelled hallsync.dev/subscribe.
+subscribers:
+  enabled: false
+
 monitor:
   # The accounts of pods that run `hallsync monitor`. Each may then list, watch and patch pods.
   #   - name: fdb-kubernetes
@@ -69,7 +75,8 @@ monitor:
   #     create: false           # true makes the account too
   serviceAccounts: []
 
-# Confine every right to patch pods that this chart grants to a few annotations.
+# Confine every right to patch pods that this chart grants to a few annotations, and the one that
+# `subscribers` grants to labelled ConfigMaps.
 admissionPolicy:
   enabled: true
 

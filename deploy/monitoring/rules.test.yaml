@@ -303,3 +303,33 @@ tests:
         expr: *firing
       - eval_time: 15m
         expr: *firing
+
+  - name: a pause of every hall fires once, and only after hours
+    interval: 1m
+    input_series:
+      - series: hallsync_paused{database="mydb", hall="a", object="fdb/mydb-a"}
+        values: 1x250
+      - series: hallsync_paused{database="mydb", hall="b", object="fdb/mydb-b"}
+        values: 1x250
+    promql_expr_test:
+      - eval_time: 3h
+        expr: *firing
+      - eval_time: 4h
+        expr: *firing
+        exp_samples:
+          - labels: '{alertname="HallsyncPauseForgotten", severity="warning", database="mydb"}'
+            value: 1
+
+  - name: a subscriber that is right only for a moment fires, and one that was behind for a moment does not
+    interval: 1m
+    input_series:
+      - series: hallsync_subscribers_ready{database="mydb", hall="a", object="fdb/mydb-a"}
+        values: 0x7 1 0x20
+      - series: hallsync_subscribers_ready{database="other", hall="a", object="fdb/other-a"}
+        values: 1x7 0 1x20
+    promql_expr_test:
+      - eval_time: 16m
+        expr: *firing
+        exp_samples:
+          - labels: '{alertname="HallsyncSubscribersBehind", severity="warning", database="mydb"}'
+            value: 1

@@ -6,6 +6,8 @@ pub const CONNECTION_STRING: &str = "hallsync.dev/connection-string";
 pub const FILE_PROBLEM: &str = "hallsync.dev/file-problem";
 /// On a pod: set by fdb-kubernetes-monitor when the cluster file changes.
 pub const UPSTREAM_FILE_CHANGE: &str = "foundationdb.org/cluster-file-change";
+/// On a database pod whose address is a Service's: that address, as it was when the pod was made.
+pub const UPSTREAM_PUBLIC_IP: &str = "foundationdb.org/public-ip";
 /// On the operator's ConfigMap, to wake the operator; on a pod, to wake its kubelet.
 pub const REPAIRED_AT: &str = "hallsync.dev/repaired-at";
 /// On a ConfigMap: what each key held before its last repair.

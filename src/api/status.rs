@@ -73,6 +73,9 @@ pub struct ConnectionSyncStatus {
     /// The ConfigMaps that subscribe. They never change Ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subscribers: Option<SubscribersStatus>,
+    /// Which of this hall's pods is each coordinator, for `hallsync recover`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub coordinators: Vec<CoordinatorPod>,
     /// The other halls of this database.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub halls: Vec<HallStatus>,
@@ -314,6 +317,14 @@ pub struct HallStatus {
     pub ready: Truth,
     /// The reason for that.
     pub reason: String,
+}
+
+#[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CoordinatorPod {
+    /// The coordinator, as the connection string spells it.
+    pub address: String,
+    /// The pod that had that address while the database answered.
+    pub pod: String,
 }
 
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -82,6 +82,8 @@ enum Command {
     },
     /// Show each change of a database, who was behind, and when that was mended
     History(operate::Selection),
+    /// Print the way back after every coordinator has changed its address. It changes nothing
+    Recover(operate::Selection),
     /// Validate a cluster file or an etcd list
     Parse(compare::ParseOptions),
     /// Compare two cluster files or etcd lists
@@ -128,6 +130,9 @@ pub fn main() -> ExitCode {
             intervene(options, Intervention::Accept { identity: identity.trim().to_owned() })
         }
         Command::History(selection) => (block_on(history::run(selection)), Exit::Unverified),
+        Command::Recover(selection) => {
+            (block_on(operate::recover::run(selection)), Exit::Unverified)
+        }
         Command::Simulate(options) => (simulate::run(&options), Exit::Usage),
         Command::Etcd(EtcdCommand::Join(options)) => (block_on(join::run(options)), Exit::Wrong),
         Command::Parse(options) => (compare::parse(&options), Exit::Usage),

@@ -1,6 +1,6 @@
 //! Where a command looks: each given namespace in each given context.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{collections::BTreeSet, ffi::OsString, path::PathBuf};
 
 use futures::future::join_all;
 use serde::{Serialize, de::DeserializeOwned};
@@ -82,12 +82,29 @@ impl Sites {
     }
 
     pub fn kubectl(&self, context: Option<&str>) -> String {
-        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.to_string_lossy());
-        let flags = [("--kubeconfig", kubeconfig.as_deref()), ("--context", context)];
-        let flags = flags
-            .into_iter()
-            .filter_map(|(flag, value)| Some(format!(" {flag} {}", shell_word(value?))));
-        format!("kubectl{}", flags.collect::<String>())
+        let flags = self.kubectl_flags(context).into_iter();
+        flags.fold("kubectl".to_owned(), |line, word| {
+            line + " " + &shell_word(&word.to_string_lossy())
+        })
+    }
+
+    pub fn kubectl_flags(&self, context: Option<&str>) -> Vec<OsString> {
+        let kubeconfig =
+            self.kubeconfig.iter().flat_map(|path| ["--kubeconfig".into(), path.into()]);
+        kubeconfig
+            .chain(context.into_iter().flat_map(|it| ["--context".into(), it.into()]))
+            .collect()
+    }
+
+    /// The flags with which another command of hallsync's looks in the same places.
+    pub fn flags(&self) -> String {
+        let kubeconfig = self.kubeconfig.iter().map(|it| ("--kubeconfig", it.to_string_lossy()));
+        let contexts = self.contexts.iter().map(|it| ("--context", it.into()));
+        let namespaces = self.namespaces.iter().map(|it| ("-n", it.into()));
+        let all = kubeconfig.chain(contexts).chain(namespaces);
+        all.fold(String::new(), |line, (flag, value)| {
+            format!("{line} {flag} {}", shell_word(&value))
+        })
     }
 }
 

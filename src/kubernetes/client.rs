@@ -44,6 +44,7 @@ impl Collection {
     pub const SECRETS: Self = Self { group: "", version: "v1", plural: "secrets" };
     pub const NAMESPACES: Self = Self { group: "", version: "v1", plural: "namespaces" };
     pub const PODS: Self = Self { group: "", version: "v1", plural: "pods" };
+    pub const SERVICES: Self = Self { group: "", version: "v1", plural: "services" };
     pub const EVENTS: Self = Self { group: "events.k8s.io", version: "v1", plural: "events" };
     pub const LEASES: Self = Self { group: "coordination.k8s.io", version: "v1", plural: "leases" };
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, net::IpAddr, rc::Rc};
 
-use k8s_openapi::api::core::v1::{EnvFromSource, EnvVar, KeyToPath, VolumeProjection};
+use k8s_openapi::api::core::v1::{EnvFromSource, EnvVar, KeyToPath, PodIP, VolumeProjection};
 use serde::Deserialize;
 
 use super::{
@@ -70,6 +70,8 @@ struct Mount {
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct PodStatus {
     phase: Option<String>,
+    #[serde(rename = "podIPs", default)]
+    ips: Vec<PodIP>,
 }
 
 /// An environment variable whose value is written out in the pod's spec.
@@ -103,12 +105,23 @@ impl PodObject {
         (!self.is_over()).then(|| Pod {
             namespace: namespace.clone(),
             name: self.metadata.name.as_deref().unwrap_or_default().into(),
+            addresses: self.addresses(),
             report: report_on(&self.metadata),
             reported_at: Tick::ZERO,
             file_changed: short(annotation::UPSTREAM_FILE_CHANGE),
             allow_from: short(annotation::ALLOW_FROM),
             uses: self.spec.as_ref().map(PodSpec::uses).unwrap_or_default(),
         })
+    }
+
+    fn addresses(&self) -> Box<[IpAddr]> {
+        let own = self.status.iter().flat_map(|status| &status.ips).map(|it| &*it.ip);
+        let all = self.service_ip().map_or_else(|| own.take(2).collect(), |ip| vec![ip]);
+        all.into_iter().filter_map(|ip| ip.parse().ok()).collect()
+    }
+
+    pub fn service_ip(&self) -> Option<&str> {
+        annotation_of(&self.metadata, annotation::UPSTREAM_PUBLIC_IP).filter(|ip| !ip.is_empty())
     }
 
     /// The workload rather than its ReplicaSet, whose name changes with each rollout.

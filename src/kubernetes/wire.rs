@@ -52,7 +52,9 @@ fn lean_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMet
     let mut annotations = wanted.annotations;
     if let Some(annotations) = &mut annotations {
         annotations.retain(|key, _| {
-            key.starts_with("hallsync.dev/") || key == annotation::UPSTREAM_FILE_CHANGE
+            key.starts_with("hallsync.dev/")
+                || [annotation::UPSTREAM_FILE_CHANGE, annotation::UPSTREAM_PUBLIC_IP]
+                    .contains(&&**key)
         });
     }
     Ok(ObjectMeta {

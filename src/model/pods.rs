@@ -1,6 +1,6 @@
 //! Pods: what each reports, and which copies it takes in.
 
-use std::rc::Rc;
+use std::{net::IpAddr, rc::Rc};
 
 use super::objects::{Kind, Place};
 use crate::{api::Selector, support::clock::Tick};
@@ -17,6 +17,8 @@ pub enum PodFilter {
 pub struct Pod {
     pub namespace: Rc<str>,
     pub name: Rc<str>,
+    /// Where a database server in it is reached.
+    pub addresses: Box<[IpAddr]>,
     /// `None` when the pod has no monitor.
     pub report: Option<PodReport>,
     /// When that report was first seen.

@@ -5,7 +5,7 @@ use std::{cell::Cell, rc::Rc, time::Duration};
 use super::{
     credentials::Credentials,
     etcd,
-    foundationdb::{self, ClientFlags, Priority},
+    foundationdb::{self, ClientFlags, InPod, Priority},
     observation::Observation,
 };
 use crate::{
@@ -49,6 +49,7 @@ impl Sources {
             sources: self.clone(),
             access: Access { dialect, credentials },
             priority: Cell::new(if was_silent { Priority::Low } else { Priority::Normal }),
+            pods: Vec::new(),
         })
     }
 }
@@ -71,6 +72,8 @@ pub struct Connection {
     sources: Rc<Sources>,
     pub access: Access,
     priority: Cell<Priority>,
+    /// Ask from inside these, one after another.
+    pub pods: Vec<InPod>,
 }
 
 impl Connection {
@@ -122,7 +125,12 @@ impl Connection {
     }
 
     fn foundationdb(&self, release: Option<foundationdb::Release>) -> foundationdb::Session<'_> {
-        self.sources.foundationdb.session(release, &self.access.credentials, &self.priority)
+        self.sources.foundationdb.session(
+            release,
+            &self.access.credentials,
+            &self.priority,
+            &self.pods,
+        )
     }
 }
 

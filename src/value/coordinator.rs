@@ -126,3 +126,8 @@ fn explain(text: &str, socket: &str) -> Remark {
     };
     Remark::naming("the coordinator", text, problem)
 }
+
+/// Of a coordinator as a value holds it. `None` for one that has a name.
+pub fn socket_of(coordinator: &str) -> Option<std::net::SocketAddr> {
+    coordinator.trim_end_matches(":tls").parse().ok()
+}

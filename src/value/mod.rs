@@ -16,6 +16,7 @@ mod span;
 mod tests;
 
 pub use answer::{Answer, Spelling};
+pub use coordinator::socket_of;
 pub use endpoint::Endpoint;
 pub use error::{ParseError, Remark};
 pub use format::{Format, MAX_BYTES};

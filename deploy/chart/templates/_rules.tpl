@@ -13,6 +13,16 @@
   verbs: [list, watch{{ if .Values.refreshMounts }}, patch{{ end }}]
 {{- end }}
 
+{{- define "hallsync.rules.subscribers" }}
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [list, watch]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
+{{- include "hallsync.rules.target" . }}
+{{- end }}
+
 {{- define "hallsync.rules.served" }}
 - apiGroups: [hallsync.dev]
   resources: [connectionsyncs]

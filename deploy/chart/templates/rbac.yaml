@@ -1,5 +1,8 @@
 {{- $home := .Release.Namespace }}
+{{- /* An upgrade with --reuse-values lacks this value. */}}
+{{- $subscribers := (.Values.subscribers | default dict).enabled }}
 {{- $accounts := list }}
+{{- $granted := dict }}
 {{- range $hall := include "hallsync.halls" . | fromJsonArray }}
 {{- $accounts = append $accounts (printf "'system:serviceaccount:%s:%s'" $home .object) }}
 ---
@@ -21,6 +24,10 @@ kind: ServiceAccount
   {{- range .namespaces }}
     {{- $_ := set $rules . (include "hallsync.rules.served" $) }}
   {{- end }}
+{{- end }}
+{{- if $subscribers }}
+  {{- $_ := set $rules "" (print (get $rules "") (include "hallsync.rules.subscribers" $)) }}
+  {{- $_ = set $granted (printf "system:serviceaccount:%s:%s" $home .object) (concat .namespaces $.Values.targetNamespaces) }}
 {{- end }}
 {{- range $secret := $.Values.secrets }}
   {{- range list .namespace | compact | default $hall.namespaces | default (list $home) }}
@@ -45,4 +52,8 @@ kind: ServiceAccount
     "name" (printf "%s.refresh" (include "hallsync.name" $))
     "applies" (printf "request.userInfo.username in [%s]" (join ",\n" $accounts))
     "annotations" (list "hallsync.dev/repaired-at")) }}
+{{- end }}
+
+{{- if and $subscribers .Values.admissionPolicy.enabled (not .Values.rbac.clusterWide) }}
+  {{- include "hallsync.subscriberPolicy" (dict "root" $ "granted" $granted) }}
 {{- end }}

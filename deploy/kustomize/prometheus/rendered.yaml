@@ -121,6 +121,27 @@ spec:
             description: No copy of {{ $labels.object }} is repaired meanwhile. Its status says what holds it.
             runbook_url: docs/runbook.md#hallsyncheld
   
+        - alert: HallsyncPauseForgotten
+          expr: group by (database) (hallsync_paused == 1)
+          for: 4h
+          labels:
+            severity: warning
+          annotations:
+            summary: "{{ $labels.database }} has been paused for four hours."
+            description: "No copy is repaired meanwhile. Once the work is done: hallsync resume {{ $labels.database }}"
+            runbook_url: docs/runbook.md#hallsyncpauseforgotten
+  
+        # Every hall sees the same subscribers, and a contested one is right for a moment after each retry.
+        - alert: HallsyncSubscribersBehind
+          expr: group by (database) (avg_over_time(hallsync_subscribers_ready[5m]) < 0.5)
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: A subscriber of {{ $labels.database }} cannot be kept in step.
+            description: The condition SubscribersReady names it, and its team has an event on the ConfigMap.
+            runbook_url: docs/runbook.md#hallsyncsubscribersbehind
+  
         - alert: HallsyncStalePods
           expr: max by (database, hall, object) (hallsync_stale_pods) > 0
           for: 10m

@@ -5,18 +5,24 @@ use std::{rc::Rc, time::Duration};
 use super::subject::Subject;
 use crate::{
     api::{ConnectionSync, ConnectionSyncStatus, Selector, name_of, namespace_of},
+    cli::sites::Sites,
     model::{
         Action, ApiError, Cluster, Context, Database, Entry, Freshness, Kubernetes, Peer, Place,
         Pod, PodFilter, Read, Reconciled, Reply, Subscriber, Survey, Write,
     },
     reconcile::{Memory, reconcile, schedule::Attempt},
-    source::{Connection, Credentials, Sources, foundationdb::ClientFlags},
+    source::{
+        Connection, Credentials, Sources,
+        foundationdb::{ClientFlags, InPod},
+    },
     support::clock::{Clock, Now, SystemClock},
     value::{Answer, Value},
 };
 
 /// A reconcile starts over when the database changes under it.
 const ATTEMPTS: usize = 3;
+const MAX_PODS_TRIED: usize = 4;
+const NOT_ASKED: &str = "with --from-file, it is not asked";
 
 /// A subject, and what a reconcile made of it.
 pub struct Audited {
@@ -42,25 +48,48 @@ impl Audited {
     }
 }
 
-pub struct Auditor {
+pub struct Auditor<'a> {
+    /// Set to ask from inside the database's pods.
+    exec: Option<&'a Sites>,
     /// `None` dials nothing.
     sources: Option<Rc<Sources>>,
     credentials: Credentials,
 }
 
-impl Auditor {
-    pub fn dialling(credentials: Credentials, clients: &ClientFlags) -> Self {
-        Self { sources: Some(Sources::new(clients)), credentials }
+impl<'a> Auditor<'a> {
+    pub fn dialling(
+        credentials: Credentials,
+        clients: &ClientFlags,
+        exec: Option<&'a Sites>,
+    ) -> Self {
+        Self { exec, sources: Some(Sources::new(clients)), credentials }
     }
 
     pub fn offline() -> Self {
-        Self { sources: None, credentials: Credentials::default() }
+        Self { exec: None, sources: None, credentials: Credentials::default() }
     }
 
-    pub fn connection(&self, subject: &Subject) -> Option<Connection> {
+    pub fn connection(&self, subject: &Subject) -> Result<Connection, String> {
         let version =
             subject.cluster.as_ref().and_then(|cluster| cluster.running_version.as_deref());
-        self.sources.as_ref()?.connection(&subject.sync, version, self.credentials.clone()).ok()
+        let sources = self.sources.as_ref().ok_or(NOT_ASKED)?;
+        let mut connection =
+            sources.connection(&subject.sync, version, self.credentials.clone())?;
+        if let Some(sites) = self.exec {
+            let mut pods = subject.pods.clone().map_err(|error| error.to_string())?;
+            // One with no address has not started.
+            pods.sort_by_key(|pod| pod.addresses.is_empty());
+            let in_pod = |pod: &Rc<Pod>| InPod {
+                flags: sites.kubectl_flags(subject.context.as_deref()),
+                namespace: pod.namespace.to_string(),
+                name: pod.name.to_string(),
+            };
+            connection.pods = pods.iter().take(MAX_PODS_TRIED).map(in_pod).collect();
+            if connection.pods.is_empty() {
+                return Err("this hall has no pod to run fdbcli in".to_owned());
+            }
+        }
+        Ok(connection)
     }
 
     /// `guide` is a hall of the same database, whose verified string becomes one more way in.
@@ -80,15 +109,15 @@ impl Auditor {
 
     /// By the answer that `guide` got after `subject` was read.
     pub async fn audit_by(&self, guide: Option<&Audited>, subject: Subject) -> Audited {
-        let database = guide.and_then(|guide| {
+        let database = guide.ok_or(NOT_ASKED.to_owned()).and_then(|guide| {
             let heard = guide.reached.as_ref().map(|(_, answer)| answer.clone());
-            Some(Asked { connection: self.connection(&guide.subject)?, heard })
+            Ok(Asked { connection: self.connection(&guide.subject)?, heard })
         });
         judge(subject, Vec::new(), database).await
     }
 }
 
-async fn judge(subject: Subject, peers: Vec<Peer>, database: Option<Asked>) -> Audited {
+async fn judge(subject: Subject, peers: Vec<Peer>, database: Result<Asked, String>) -> Audited {
     let context = ReadOnly { subject: &subject, peers, database };
     for _ in 0..ATTEMPTS {
         let result =
@@ -135,7 +164,7 @@ impl Database for Asked {
 struct ReadOnly<'a> {
     subject: &'a Subject,
     peers: Vec<Peer>,
-    database: Option<Asked>,
+    database: Result<Asked, String>,
 }
 
 impl Clock for ReadOnly<'_> {
@@ -210,6 +239,6 @@ impl Context for ReadOnly<'_> {
         _: Option<&str>,
         _: Freshness,
     ) -> Result<Asked, String> {
-        self.database.clone().ok_or_else(|| "with --from-file, it is not asked".to_owned())
+        self.database.clone()
     }
 }

@@ -62,7 +62,7 @@ pub async fn audit(
     credentials: Credentials,
     remarks: &mut Remarks,
 ) -> Vec<Database> {
-    let auditor = Auditor::dialling(credentials, clients);
+    let auditor = Auditor::dialling(credentials, clients, None);
     let sites = wanted.connect(remarks).await;
     let mut bare = options.subject(None, "");
     "etcd".clone_into(&mut bare.sync.spec.hall);
@@ -91,7 +91,7 @@ pub async fn audit(
     let judging = async {
         let health = async {
             let (way, answer) = bare.reached.as_ref()?;
-            auditor.connection(&bare.subject)?.observe(way, &answer.identity, &mut None).await
+            auditor.connection(&bare.subject).ok()?.observe(way, &answer.identity, &mut None).await
         };
         let halls = subjects(options, &inventory, bare.answer())
             .map(|subject| auditor.audit(subject, None));

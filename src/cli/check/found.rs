@@ -29,7 +29,7 @@ pub struct Search<'a> {
     /// The user named the copies, so each is judged, whatever it holds.
     pub is_by_name: bool,
     pub installed: &'a [ConnectionSync],
-    pub auditor: &'a Auditor,
+    pub auditor: &'a Auditor<'a>,
     pub sites: &'a Sites,
 }
 

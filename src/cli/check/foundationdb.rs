@@ -57,7 +57,11 @@ pub async fn audit(options: &Options, remarks: &mut Remarks) -> Vec<Database> {
         applications::installed(&sites).await
     };
 
-    let auditor = Auditor::dialling(Credentials::default(), &options.clients);
+    let auditor = Auditor::dialling(
+        Credentials::default(),
+        &options.clients,
+        options.exec.then_some(&options.sites),
+    );
     let asking = async {
         let halls = each(subjects, |subject| auditor.audit(subject, None)).await;
         each(grouping::group(halls), |group| settle(&auditor, group)).await
@@ -73,6 +77,12 @@ pub async fn audit(options: &Options, remarks: &mut Remarks) -> Vec<Database> {
     let copies = search.judge(&groups, remarks).await;
     let describing = each(groups.iter().zip(copies), async |(group, copies)| {
         let mut database = describe(group, copies, &options.sites);
+        let is_unanswered = group.iter().all(|hall| hall.answer().is_none());
+        if is_unanswered && !options.exec && options.seeds.is_empty() {
+            database.notes.push(
+                "With no route to it or no fdbcli, add --exec to ask from one of its pods.".into(),
+            );
+        }
         if !options.no_client_scan {
             match stale_clients(&auditor, group, &sites).await {
                 Ok(clients) => database.stale_clients = clients,
@@ -158,7 +168,7 @@ async fn gather(sites: &[Site<'_>], remarks: &mut Remarks) -> Vec<Subject> {
 }
 
 /// Asks again if the database may have moved between two halls' reads, and leads stranded halls in.
-async fn settle(auditor: &Auditor, mut group: Vec<Audited>) -> Vec<Audited> {
+async fn settle(auditor: &Auditor<'_>, mut group: Vec<Audited>) -> Vec<Audited> {
     if !grouping::is_unanimous(&group) {
         group = each(group, |hall| auditor.audit(hall.subject, None)).await;
     }
@@ -194,11 +204,11 @@ fn describe(group: &[Audited], copies: Vec<FoundCopy>, sites: &Sites) -> Databas
 }
 
 async fn stale_clients(
-    auditor: &Auditor,
+    auditor: &Auditor<'_>,
     group: &[Audited],
     sites: &[Site<'_>],
 ) -> Result<Option<StaleClients>, &'static str> {
-    let reached = |hall: &Audited| auditor.connection(&hall.subject).zip(hall.reached.clone());
+    let reached = |hall: &Audited| auditor.connection(&hall.subject).ok().zip(hall.reached.clone());
     let Some((connection, (way, answer))) = group.iter().find_map(reached) else { return Ok(None) };
     let Some(Observation::StaleClients { count, addresses }) =
         connection.observe(&way, &answer.identity, &mut None).await

@@ -20,6 +20,10 @@ pub struct Options {
     #[arg(long = "seed", value_name = "STRING", value_parser = seed, conflicts_with = "etcd_endpoints")]
     pub(super) seeds: Vec<String>,
 
+    /// Ask through fdbcli in one of the database's own pods, with kubectl exec
+    #[arg(long, conflicts_with_all = ["from_file", "seeds", "etcd_endpoints"])]
+    pub(super) exec: bool,
+
     /// Audit this copy, and search for no other; repeatable. Without KEY it is cluster-file, or for etcd a member map
     #[arg(long = "target", value_name = "[secret/][NS/]NAME[:KEY]")]
     pub(super) targets: Vec<Target>,

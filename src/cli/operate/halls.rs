@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use chrono::Utc;
+
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, HallStatus},
+    api::{ConnectionSync, ConnectionSyncStatus, HallStatus, verdict_of},
     cli::{
         sites::{self, Remarks, Site, Sites},
         terminal::with_progress,
@@ -68,4 +70,16 @@ pub fn out_of_sight<'a>(
         format!("hall {} ({}) was not reached; add its -n or --context", it.hall, it.object)
     };
     unseen.map(error).collect()
+}
+
+/// By this machine's clock, so only for a command that cannot ask.
+pub fn is_silent(sync: &ConnectionSync) -> bool {
+    matches!(verdict_of(sync, Utc::now()), (_, "Expired" | "Pending" | "Unreadable"))
+}
+
+/// [`out_of_sight`], as the halls that are not silent know them.
+pub fn missing_from(halls: &[Hall<'_>]) -> BTreeSet<String> {
+    let live = halls.iter().map(|hall| &hall.sync).filter(|sync| !is_silent(sync));
+    let found: Vec<_> = halls.iter().map(Hall::name).collect();
+    out_of_sight(&found, live.filter_map(|sync| sync.status.as_ref()))
 }

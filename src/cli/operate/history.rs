@@ -1,12 +1,12 @@
 //! `hallsync history`: one timeline out of every hall's status.
 
 use anstyle::Style;
-use chrono::{TimeDelta, Utc};
+use chrono::TimeDelta;
 use serde::Serialize;
 
-use super::halls::{Selection, out_of_sight};
+use super::halls::{Selection, is_silent, missing_from};
 use crate::{
-    api::{ConnectionSync, Lapse, Truth, verdict_of},
+    api::{ConnectionSync, Lapse},
     cli::{
         sites::Remarks,
         terminal::{Page, plain},
@@ -58,20 +58,11 @@ pub async fn run(selection: Selection) -> anyhow::Result<Exit> {
     let mut remarks = Remarks::default();
     let halls = selection.find(&mut remarks).await;
     let syncs: Vec<_> = halls.iter().map(|hall| &hall.sync).collect();
-    let is_silent = |sync: &&ConnectionSync| {
-        matches!(
-            verdict_of(sync, Utc::now()),
-            (Truth::Unknown, "Expired" | "Pending" | "Unreadable")
-        )
-    };
-    let (silent, live): (Vec<_>, Vec<_>) = syncs.iter().copied().partition(is_silent);
-    let found: Vec<_> = syncs.iter().map(|sync| &*sync.spec.hall).collect();
-    remarks.errors.extend(out_of_sight(&found, live.iter().filter_map(|it| it.status.as_ref())));
-    remarks.errors.extend(
-        silent
-            .iter()
-            .map(|sync| format!("hall {} is silent, so its part may end early", sync.spec.hall)),
-    );
+    remarks.errors.extend(missing_from(&halls));
+    let silent = syncs.iter().filter(|sync| is_silent(sync)).map(|sync| &sync.spec.hall);
+    remarks
+        .errors
+        .extend(silent.map(|it| format!("hall {it} is silent, so its part may end early")));
 
     let (database, events) = (&selection.database, timeline(&syncs));
     let history = History { version: 1, database, events, remarks: &remarks };

@@ -3,6 +3,7 @@
 mod halls;
 pub mod history;
 pub mod intervene;
+pub mod recover;
 mod request;
 pub mod wait;
 

@@ -63,6 +63,10 @@ impl Commands<'_> {
         format!("hallsync resume {}", shell_word(&self.0.sync.spec.database))
     }
 
+    pub fn recover(&self) -> String {
+        format!("hallsync recover {}", shell_word(&self.0.sync.spec.database))
+    }
+
     pub fn set_spec(&self, field: &str, value: &str) -> String {
         let patch = json!({"spec": {field: value}});
         self.on_sync("patch", &["--type", "merge", "-p", &patch.to_string()])

@@ -1,6 +1,7 @@
 //! Making a reconcile known: in the status, and in events.
 
 mod commands;
+mod coordinators;
 mod events;
 mod facts;
 mod heartbeat;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use chrono::TimeDelta;
 
 use super::{
+    coordinators,
     facts::Facts,
     history,
     mounts::Judge,
@@ -87,6 +88,7 @@ pub fn build(facts: &Facts<'_>, survey: Option<Survey>, memory: &mut Memory, now
         } else {
             !snapshot.pods.errors.is_empty()
         },
+        coordinators: coordinators::record(facts, before),
         halls: snapshot.halls.iter().map(|hall| hall_row(hall, now.wall)).collect(),
         history: before.history.clone(),
         stale_clients: survey.stale_clients,

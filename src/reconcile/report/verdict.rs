@@ -152,7 +152,13 @@ impl Advisor<'_> {
         let first_error = no_answer.failed.first().map(|way| way.error.as_str());
         let why = no_answer.diagnosis.as_deref().or(first_error).unwrap_or("no way in worked");
         let last = self.status.verified_at.map(|at| format!(" since {}", at.format("%FT%TZ")));
-        let problem = format!("No answer from the database{}: {why}", last.unwrap_or_default());
+        let mut problem = format!("No answer from the database{}: {why}", last.unwrap_or_default());
+        if !self.status.coordinators.is_empty() {
+            let recover = self.commands.recover();
+            problem = format!(
+                "{problem}. If its pods have new addresses, `{recover}` prints the way back"
+            );
+        }
         let (advice, command) = if self.snapshot.sync.spec.source.etcd.is_some() {
             ("ask its members yourself", self.commands.etcdctl(self.status, "endpoint status"))
         } else if let Some(cluster) = self.snapshot.found_cluster() {

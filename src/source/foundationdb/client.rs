@@ -16,6 +16,7 @@ use futures::{
 use super::{
     fdbcli::Fdbcli,
     flags::ClientFlags,
+    in_pod::InPod,
     installed,
     keys::Keys,
     library::{Library, LibraryError},
@@ -59,10 +60,11 @@ impl Client {
         release: Option<Release>,
         credentials: &Credentials,
         priority: &'a Cell<Priority>,
+        pods: &'a [InPod],
     ) -> Session<'a> {
         let identity =
             Identity { credentials: credentials.clone(), log_group: self.log_group.clone() };
-        Session { client: self, release, identity, priority }
+        Session { client: self, release, identity, priority, pods }
     }
 }
 
@@ -71,6 +73,8 @@ pub struct Session<'a> {
     release: Option<Release>,
     identity: Identity,
     priority: &'a Cell<Priority>,
+    /// If there are any, their fdbcli is the only client.
+    pods: &'a [InPod],
 }
 
 fn reply(keys: Keys, client: &str) -> Result<Reply, String> {
@@ -119,7 +123,8 @@ impl Session<'_> {
         poll_period: Option<Duration>,
     ) -> Result<Reply, LibraryError> {
         let off = || LibraryError::Unavailable("libfdb_c is switched off".to_owned());
-        let library = self.client.library.as_ref().ok_or_else(off)?;
+        let library =
+            self.client.library.as_ref().filter(|_| self.pods.is_empty()).ok_or_else(off)?;
         let keys = library.read(way, poll_period, &self.identity).await?;
         reply(keys, LIBRARY).map_err(LibraryError::NoAnswer)
     }
@@ -146,7 +151,16 @@ impl Session<'_> {
     }
 
     fn binaries(&self) -> Result<(Fdbcli, Vec<Fdbcli>), String> {
-        let mut all = installed::fdbclis();
+        let in_pod = |pod: &InPod| Fdbcli {
+            path: "fdbcli".into(),
+            release: self.release,
+            pod: Some(pod.clone()),
+        };
+        let mut all = if self.pods.is_empty() {
+            installed::fdbclis()
+        } else {
+            self.pods.iter().map(in_pod).collect()
+        };
         let substitute = self.client.substitutes.borrow().get(&self.release).cloned();
         all.sort_by_key(|binary| {
             (

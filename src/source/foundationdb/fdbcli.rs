@@ -13,6 +13,7 @@ use tokio::{
 };
 
 use super::{
+    in_pod::{self, InPod},
     keys::Keys,
     output::{self, Status},
     release::Release,
@@ -37,13 +38,16 @@ pub struct Fdbcli {
     pub path: PathBuf,
     /// Known from its directory's name; not known for the one on `PATH`.
     pub release: Option<Release>,
+    /// Where it runs, if not here.
+    pub pod: Option<InPod>,
 }
 
 impl fmt::Display for Fdbcli {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.release {
-            Some(release) => write!(formatter, "fdbcli {release}"),
-            None => formatter.write_str("fdbcli"),
+        match (&self.pod, self.release) {
+            (Some(pod), _) => write!(formatter, "kubectl exec in {}", pod.name),
+            (None, Some(release)) => write!(formatter, "fdbcli {release}"),
+            (None, None) => formatter.write_str("fdbcli"),
         }
     }
 }
@@ -61,7 +65,9 @@ impl Fdbcli {
         if ended.status.success() {
             output::keys(&ended.stdout)
         } else {
-            Err(output::failure(ended.status, &ended.stderr, READ_DEADLINE))
+            let of_kubectl = self.pod.as_ref().and_then(|pod| pod.failure(&ended.stderr));
+            Err(of_kubectl
+                .unwrap_or_else(|| output::failure(ended.status, &ended.stderr, READ_DEADLINE)))
         }
     }
 
@@ -72,14 +78,14 @@ impl Fdbcli {
         identity: &Identity,
         trace_tls: bool,
     ) -> Result<Status, String> {
-        let trace = trace_tls && way.contains(":tls");
+        let trace = trace_tls && way.contains(":tls") && self.pod.is_none();
         let ended = self.exec(way, "status json", STATUS_DEADLINE, identity, trace).await?;
         let log = if trace { trace_log(ended.process.sandbox.path()) } else { String::new() };
         Status::parse(&ended.stdout, &ended.stderr, &log)
     }
 
     pub async fn release(&self, identity: &Identity) -> Option<Release> {
-        if self.release.is_some() {
+        if self.release.is_some() || self.pod.is_some() {
             return self.release;
         }
         let mut command = Command::new(&self.path);
@@ -98,15 +104,17 @@ impl Fdbcli {
     ) -> Result<Ended, String> {
         let unprepared = |error| format!("no private cluster file could be made: {error}");
         let sandbox = Sandbox::new().map_err(unprepared)?;
+        let seconds = deadline.as_secs().to_string();
+        let arguments = ["--timeout", &seconds, "--exec", script];
+        if let Some(pod) = &self.pod {
+            let mut command = pod.command(self.release, &identity.log_group, way);
+            command.args(arguments);
+            return self.run(sandbox, command, deadline + in_pod::OVERHEAD, identity).await;
+        }
         let cluster_file = sandbox.path().join("fdb.cluster");
         fs::write(&cluster_file, way).map_err(unprepared)?;
         let mut command = Command::new(&self.path);
-        command.arg("-C").arg(&cluster_file).args([
-            "--timeout",
-            &deadline.as_secs().to_string(),
-            "--exec",
-            script,
-        ]);
+        command.arg("-C").arg(&cluster_file).args(arguments);
         if trace {
             command.args(["--log", "--log-dir"]).arg(sandbox.path());
         }

@@ -21,7 +21,11 @@ pub fn fdbclis() -> Vec<Fdbcli> {
     let root = env::var_os("FDB_BINARY_DIR").map(PathBuf::from);
     let mut found: Vec<Fdbcli> = (root.iter().flat_map(|root| entries(root)))
         .filter_map(|(name, path)| {
-            Some(Fdbcli { release: Some(Release::parse(&name)?), path: path.join("fdbcli") })
+            Some(Fdbcli {
+                release: Some(Release::parse(&name)?),
+                path: path.join("fdbcli"),
+                pod: None,
+            })
         })
         .filter(|fdbcli| fdbcli.path.is_file())
         .collect();
@@ -31,10 +35,9 @@ pub fn fdbclis() -> Vec<Fdbcli> {
     let on_path = env::split_paths(&search_path)
         .map(|directory| directory.join("fdbcli"))
         .find(|path| path.is_file());
-    found
-        .extend(on_path.and_then(|path| {
-            Some(Fdbcli { release: None, path: std::path::absolute(path).ok()? })
-        }));
+    found.extend(on_path.and_then(|path| {
+        Some(Fdbcli { release: None, path: std::path::absolute(path).ok()?, pod: None })
+    }));
     found
 }
 

@@ -4,6 +4,7 @@ mod client;
 mod fdbcli;
 mod ffi;
 mod flags;
+mod in_pod;
 mod installed;
 mod keys;
 mod library;
@@ -17,6 +18,7 @@ mod sandbox;
 
 pub use client::{Client, LIBRARY, Session};
 pub use flags::ClientFlags;
+pub use in_pod::InPod;
 pub use limit::Priority;
 pub use release::Release;
 pub use sandbox::sweep_abandoned;

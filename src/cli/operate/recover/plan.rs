@@ -1,0 +1,134 @@
+//! From where the coordinators' pods are now to a new string, or to why there is none. No I/O.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::{IpAddr, SocketAddr},
+};
+
+use serde::Serialize;
+
+use crate::{
+    api::ConnectionSyncStatus,
+    support::text::some_of,
+    value::{Format, socket_of},
+};
+
+pub struct HallPods<'a> {
+    pub hall: &'a str,
+    pub status: &'a ConnectionSyncStatus,
+    /// Each database pod's present addresses, by its name.
+    pub addresses: BTreeMap<&'a str, &'a [IpAddr]>,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    pub connection_string: String,
+    pub coordinators: Vec<Move>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Move {
+    pub from: String,
+    /// `None` where it cannot be mapped, and stays in the string as it was.
+    pub to: Option<String>,
+    pub hall: Option<String>,
+    pub pod: Option<String>,
+}
+
+pub fn plan(halls: &[HallPods<'_>]) -> Result<Plan, String> {
+    let last = Format::ClusterFile.parse(last_string(halls)?).map_err(|error| error.to_string())?;
+    let (key, old) = last.canonical.split_once('@').unwrap_or_default();
+    if last.value.members.iter().all(|address| socket_of(address).is_none()) {
+        return Err("its coordinators have names, which follow their pods by themselves".into());
+    }
+    let coordinators: Vec<_> = old.split(',').map(|address| locate(address, halls)).collect();
+    let (all, mapped) =
+        (coordinators.len(), coordinators.iter().filter(|it| it.to.is_some()).count());
+    if mapped * 2 <= all {
+        let unmapped = coordinators.iter().filter(|it| it.to.is_none()).map(|it| match &it.pod {
+            Some(pod) => format!("{} (pod {pod} has no address)", it.from),
+            None => format!("{} (no hall has recorded its pod)", it.from),
+        });
+        let unmapped = some_of(unmapped, 9);
+        return Err(format!(
+            "only {mapped} of {all} coordinators can be mapped, which is no quorum: {unmapped}"
+        ));
+    }
+    let new: Vec<_> = coordinators.iter().map(|it| it.to.as_deref().unwrap_or(&it.from)).collect();
+    if new.join(",") == old {
+        return Err("no coordinator has a new address, so the outage has another cause".into());
+    }
+    if BTreeSet::from_iter(&new).len() < all {
+        return Err("a pod now has the address of a coordinator that cannot be mapped".into());
+    }
+    Ok(Plan { connection_string: format!("{key}@{}", new.join(",")), coordinators })
+}
+
+/// The string of the hall that has seen every other hall's.
+fn last_string<'a>(halls: &[HallPods<'a>]) -> Result<&'a str, String> {
+    let statuses = || halls.iter().map(|it| it.status).filter(|it| it.connection_string.is_some());
+    let is_last = |ours: &&ConnectionSyncStatus| {
+        statuses().all(|theirs| {
+            let mut earlier = ours.history.iter().skip(1).map(|it| &it.generation_id);
+            theirs.connection_string == ours.connection_string
+                || earlier.any(|id| Some(id) == theirs.generation_id.as_ref())
+        })
+    };
+    let last = statuses().find(is_last).and_then(|status| status.connection_string.as_deref());
+    last.ok_or_else(|| match statuses().next() {
+        Some(_) => {
+            "the halls last heard different strings, and which is later cannot be told".into()
+        }
+        None => "no hall has ever had an answer".to_owned(),
+    })
+}
+
+fn locate(address: &str, halls: &[HallPods<'_>]) -> Move {
+    let recorded = halls.iter().find_map(|hall| {
+        Some((hall, &hall.status.coordinators.iter().find(|it| it.address == address)?.pod))
+    });
+    let moved = || {
+        let ((hall, pod), old) = recorded.zip(socket_of(address))?;
+        let ip = hall.addresses.get(&**pod)?.iter().find(|ip| ip.is_ipv4() == old.is_ipv4())?;
+        let tls = if address.ends_with(":tls") { ":tls" } else { "" };
+        Some(format!("{}{tls}", SocketAddr::new(*ip, old.port())))
+    };
+    let (hall, pod) = recorded.map(|(hall, pod)| (hall.hall.to_owned(), pod.clone())).unzip();
+    Move { from: address.to_owned(), to: moved(), hall, pod }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// The pods `0`, `1` and `2` were the coordinators, and now have these addresses.
+    fn outcome(now: [&str; 3]) -> String {
+        let old = ["10.0.0.1:4500:tls", "10.0.0.2:4501", "[fd00::3]:4500"];
+        let names = ["0", "1", "2"];
+        let recorded = [0, 1, 2].map(|it| json!({"address": old[it], "pod": names[it]}));
+        let status = json!({"connectionString": format!("db:G1@{}", old.join(",")), "coordinators": recorded});
+        let status = &serde_json::from_value(status).unwrap();
+        let ips = now.map(|ips| Vec::from_iter(ips.split(' ').filter_map(|ip| ip.parse().ok())));
+        let addresses = names.into_iter().zip(ips.iter().map(Vec::as_slice)).collect();
+        plan(&[HallPods { hall: "a", status, addresses }])
+            .map_or_else(|why| why, |it| it.connection_string)
+    }
+
+    #[test]
+    fn a_quorum_is_mapped_with_its_ports_flags_and_families_or_nothing_is() {
+        for (now, expected) in [
+            (
+                ["10.0.0.2", "10.0.0.1", "10.0.0.9 fd00::9"],
+                "db:G1@10.0.0.2:4500:tls,10.0.0.1:4501,[fd00::9]:4500",
+            ),
+            (["10.0.0.7", "10.0.0.8", ""], "db:G1@10.0.0.7:4500:tls,10.0.0.8:4501,[fd00::3]:4500"),
+            (["10.0.0.7", "", ""], "only 1 of 3 coordinators can be mapped"),
+            (["10.0.0.1", "10.0.0.2", "fd00::3"], "no coordinator has a new address"),
+        ] {
+            assert!(outcome(now).starts_with(expected), "{}", outcome(now));
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! Which pod is each coordinator. Once every pod has moved, nothing else can tell.
+
+use super::facts::Facts;
+use crate::{
+    api::{ConnectionSyncStatus, CoordinatorPod},
+    value::socket_of,
+};
+
+pub fn record(facts: &Facts<'_>, before: &ConnectionSyncStatus) -> Vec<CoordinatorPod> {
+    let Some(answer) = facts.published() else { return before.coordinators.clone() };
+    let is_unchanged = before.generation_id.as_ref() == Some(&answer.generation);
+    let identify = |address: &String| {
+        // A coordinator's data stays with its pod, whichever pod gets its address next.
+        let known = before.coordinators.iter().find(|it| it.address == *address);
+        let (ip, mut pods) = (socket_of(address)?.ip(), facts.snapshot.pods.of_database.iter());
+        let found = pods.find(|pod| pod.addresses.contains(&ip));
+        let found =
+            found.map(|pod| CoordinatorPod { address: address.clone(), pod: pod.name.to_string() });
+        known.filter(|_| is_unchanged).cloned().or(found)
+    };
+    answer.string.value.members.iter().filter_map(identify).collect()
+}
