@@ -183,6 +183,7 @@ fn explain_silence(hall: Hall) -> Hall {
         commands: vec!["kubectl get pods -A -l app.kubernetes.io/name=hallsync".to_owned()],
         targets: hall.targets.iter().map(unknown).collect(),
         pods: None,
+        subscribers: None,
         failed_ways: Vec::new(),
         warnings: Vec::new(),
         ..hall

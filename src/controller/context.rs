@@ -139,7 +139,7 @@ impl HallContext {
         match &written {
             Ok(object) => caches.subscribers().note(place, Some(object)),
             Err(ApiError::Conflict) => {
-                caches.subscribers().note(place, api.read_bundle(place).await?.as_ref())
+                caches.subscribers().note(place, api.read_bundle(place).await?.as_ref());
             }
             Err(_) => {}
         }

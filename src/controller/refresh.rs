@@ -89,7 +89,7 @@ async fn nudge(api: &ApiServer, (namespace, name): Key, gate: Gate) {
     match pods.annotate::<MetadataOnly>(&name, &[(annotation::REPAIRED_AT, Some(&now))]).await {
         Ok(_) | Err(ApiError::Conflict) => {}
         Err(error) => {
-            tracing::warn!(pod = format!("{namespace}/{name}"), %error, "a pod was not refreshed")
+            tracing::warn!(pod = format!("{namespace}/{name}"), %error, "a pod was not refreshed");
         }
     }
 }

@@ -152,7 +152,7 @@ impl PodSpec {
                     match (mount.sub_path.as_str(), mount.sub_path_expr.as_str()) {
                         ("", "") => match items.filter(|items| !items.is_empty()) {
                             Some(items) => items.iter().for_each(|item| {
-                                add(kind, name, Some(&item.key), Delivery::Volume)
+                                add(kind, name, Some(&item.key), Delivery::Volume);
                             }),
                             None => add(kind, name, None, Delivery::Volume),
                         },

@@ -37,8 +37,8 @@ struct Repair {
 
 impl Contest {
     pub fn record_repair(&mut self, write: &Write, answer: &Rc<Answer>) {
-        let (wrote, replaced) = (write.text.clone(), write.old_text().cloned());
-        self.repair = Some(Repair { wrote, replaced, answer: answer.clone() });
+        let replaced = write.old_text().cloned();
+        self.repair = Some(Repair { wrote: write.text.clone(), replaced, answer: answer.clone() });
     }
 
     pub fn was_overwritten(&self, text: Option<&Rc<str>>) -> bool {

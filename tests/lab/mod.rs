@@ -19,6 +19,7 @@ pub mod process;
 mod proxy;
 mod site;
 pub mod soak;
+mod team;
 pub mod wait;
 
 use std::{
@@ -41,6 +42,7 @@ pub use kubernetes::Kubernetes;
 pub use process::{Process, Ran, find_on_path, replace_file, run, tool, write_script};
 pub use proxy::Proxy;
 pub use site::Site;
+pub use team::Team;
 pub use wait::{eventually, eventually_eq, eventually_within, stays};
 
 pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");

@@ -50,7 +50,8 @@ fn demo(options: &Options) {
     });
     let mut database = Database::start(&lab);
     let stale = database.string();
-    let observing = json!({"mode": "Observe", "interval": "10s"});
+    let mut observing = lab.admitting_teams();
+    (observing["mode"], observing["interval"]) = ("Observe".into(), "10s".into());
     let halls = HALLS.map(|hall| database.add_hall(&lab, hall, &stale, &observing));
 
     say("Hall b changes the database and updates its own copies. Nobody tells a and c.");
@@ -85,6 +86,23 @@ fn demo(options: &Options) {
     pods.refresh_mounts(&halls);
     show(&lab, &["get", "csync"]);
 
+    say("A team subscribes a settings file of its own. Only the string in it will change.");
+    let team = lab.team();
+    let mut settings = team.subscriber("shop");
+    settings["metadata"]["annotations"]["hallsync.dev/key"] = "app.properties".into();
+    settings["data"] =
+        json!({"app.properties": format!("colour = red\ndatabase = {stale}\nretries = 3\n")});
+    team.config_maps.create(&settings);
+    let show_settings = |string: &str| {
+        let file =
+            || Some(team.config_maps.get("shop")["data"]["app.properties"].as_str()?.to_owned());
+        let file = eventually("the team's file", || {
+            file().filter(|file| file.contains(&format!("= {string}\n")))
+        });
+        file.lines().for_each(|line| println!("  {line}"));
+    };
+    show_settings(&current);
+
     say("The database changes again. This time nobody updates any copy.");
     let began = Instant::now();
     let next = database.change();
@@ -102,6 +120,15 @@ fn demo(options: &Options) {
         database.name(),
         changed.as_secs_f64()
     ));
+
+    show_settings(&next);
+    for command in [&["wait", "mydb", "--pods"][..], &["history", "mydb"]] {
+        print!(
+            "\n$ hallsync {}\n{}",
+            command.join(" "),
+            lab::run(&mut lab.hallsync(command)).success()
+        );
+    }
 
     if options.keep {
         say("It stays up until Ctrl-C. To explore:");

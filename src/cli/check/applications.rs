@@ -6,6 +6,7 @@ use super::{
     audit::Audited,
     grouping,
     inventory::{Inventory, Literal},
+    subject::Subject,
 };
 use crate::{
     api::{ConnectionSync, SUBSCRIBE_LABEL, TargetState, TargetStatus, annotation, namespace_of},
@@ -47,7 +48,7 @@ impl<'a> Subscription<'a> {
             return Self { database: first.spec.database.clone(), namespaces };
         }
         let operated = halls.iter().map(|hall| &hall.subject).filter(|it| it.cluster.is_some());
-        let namespaces: BTreeSet<_> = operated.clone().map(|it| it.namespace()).collect();
+        let namespaces: BTreeSet<_> = operated.clone().map(Subject::namespace).collect();
         let is_labelled = operated.clone().any(|it| it.label().is_some());
         let name = grouping::name(halls);
         let database = match namespaces.first() {
@@ -66,7 +67,7 @@ impl<'a> Subscription<'a> {
             let pairs = pairs.iter().filter(|(_, value)| !value.is_empty());
             let pairs = pairs.map(|(key, value)| format!("{key}={}", shell_word(value)));
             let [namespace, name] = [&place.namespace, &place.name].map(|word| shell_word(word));
-            let pairs = Vec::from_iter(pairs).join(" ");
+            let pairs = pairs.collect::<Vec<_>>().join(" ");
             format!("{kubectl} -n {namespace} {verb} --overwrite configmap {name} {pairs}")
         };
         vec![

@@ -104,7 +104,7 @@ impl<'a> Auditor<'a> {
         let peers = peers.collect();
         let database =
             self.connection(&subject).map(|connection| Asked { connection, heard: None });
-        judge(subject, peers, database).await
+        Box::pin(judge(subject, peers, database)).await
     }
 
     /// By the answer that `guide` got after `subject` was read.

@@ -62,7 +62,7 @@ impl Search<'_> {
         let mut unclaimed = Vec::new();
         let mut owners = |label: String, home, text: &str| {
             let found =
-                Vec::from_iter(values_in(text).iter().map(|it| attribution.owner(it, home)));
+                values_in(text).iter().map(|it| attribution.owner(it, home)).collect::<Vec<_>>();
             let sure = found
                 .iter()
                 .filter_map(|it| if let Owner::One(it) = it { Some(*it) } else { None });
@@ -160,10 +160,10 @@ impl<'a> Measure<'a> {
             // With an answer, only a description that has led to the database is its own.
             match guide {
                 Some(_) => {
-                    hall.status.descriptions.iter().for_each(|it| footprint.add_description(it))
+                    hall.status.descriptions.iter().for_each(|it| footprint.add_description(it));
                 }
                 None => {
-                    hall.subject.description().iter().for_each(|it| footprint.add_description(it))
+                    hall.subject.description().iter().for_each(|it| footprint.add_description(it));
                 }
             }
             held.extend(hall.subject.copies().flat_map(|(_, _, text)| values_in(text)));

@@ -124,7 +124,7 @@ impl History<'_> {
         let (mut page, time) =
             (Page::for_stdout(), |at: Timestamp| at.format("%FT%TZ").to_string());
         for Event { at, kind, from, to, detail, halls } in &self.events {
-            let names = Vec::from_iter(halls.iter().map(|part| part.hall)).join(", ");
+            let names = halls.iter().map(|part| part.hall).collect::<Vec<_>>().join(", ");
             let what = match (from, to) {
                 (Some(from), Some(to)) => format!("Changed from {from} to {to}, seen in {names}"),
                 (None, Some(to)) => format!("At {to}, seen in {names}"),
@@ -156,7 +156,7 @@ mod tests {
     fn hall(name: &str, seen: &[(u8, &str)]) -> ConnectionSync {
         let entry = |(minute, id): &(u8, &str)| json!({"generationID": id, "observedAt": format!("2026-01-01T00:{minute:02}:00Z")});
         let spec = json!({"database": "db", "hall": name, "source": {}});
-        let status = json!({"history": Vec::from_iter(seen.iter().map(entry))});
+        let status = json!({"history": seen.iter().map(entry).collect::<Vec<_>>()});
         serde_json::from_value(json!({"metadata": {}, "spec": spec, "status": status})).unwrap()
     }
 
@@ -166,7 +166,7 @@ mod tests {
         let b = hall("b", &[(31, "G1"), (25, "G3"), (1, "G1")]);
         let events = timeline(&[&a, &b]);
         assert_eq!(
-            Vec::from_iter(events.iter().map(|it| (it.from, it.to.unwrap(), it.halls.len()))),
+            events.iter().map(|it| (it.from, it.to.unwrap(), it.halls.len())).collect::<Vec<_>>(),
             [(None, "G1", 2), (Some("G1"), "G2", 1), (Some("G2"), "G3", 2), (Some("G3"), "G1", 2)]
         );
     }

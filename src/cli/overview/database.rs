@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::copy::FoundCopy;
 use crate::{
     api::{
-        ConnectionSync, FailedWay, MemberStatus, Mode, PodsStatus, StaleClients, TargetState,
-        TargetStatus, Truth, name_of, namespace_of, verdict_of,
+        ConnectionSync, FailedWay, MemberStatus, Mode, Pause, PodsStatus, StaleClients,
+        SubscribersStatus, TargetState, TargetStatus, Truth, name_of, namespace_of, verdict_of,
     },
     model::Message,
     support::clock::Timestamp,
@@ -58,6 +58,8 @@ pub struct Hall {
     pub namespace: String,
     pub name: String,
     pub mode: Option<Mode>,
+    pub paused: Option<Pause>,
+    pub subscribers: Option<SubscribersStatus>,
     pub ready: Truth,
     pub reason: String,
     pub problem: Option<String>,
@@ -106,6 +108,8 @@ impl Hall {
             failed_ways: status.failed_ways,
             targets: status.targets,
             pods: status.pods,
+            paused: status.paused,
+            subscribers: status.subscribers,
             warnings: status.warnings,
         }
     }

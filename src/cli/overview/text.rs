@@ -7,7 +7,7 @@ use super::{
     database::{Database, Hall, Verdict},
 };
 use crate::{
-    api::{MemberStatus, Mode, PodsStatus, TargetState, TargetStatus},
+    api::{MemberStatus, Mode, Pause, PodsStatus, TargetState, TargetStatus},
     cli::terminal::{Cell, Page, plain},
     support::{
         clock::Timestamp,
@@ -112,11 +112,15 @@ fn unsettled(hall: &Hall) -> impl Iterator<Item = &TargetStatus> {
 fn hall_row(hall: &Hall, now: Timestamp) -> [Cell; 8] {
     let style = colour(hall.verdict());
     let slash = if hall.namespace.is_empty() || hall.name.is_empty() { "" } else { "/" };
-    let observing = if hall.mode == Some(Mode::Observe) { " (Observe)" } else { "" };
+    let mode = match (&hall.paused, hall.mode) {
+        (Some(_), _) => " (Paused)",
+        (None, Some(Mode::Observe)) => " (Observe)",
+        _ => "",
+    };
     [
         plain(&hall.label),
         plain(hall.context.clone().unwrap_or_default()),
-        plain([&hall.namespace, slash, &hall.name, observing].concat()),
+        plain([&hall.namespace, slash, &hall.name, mode].concat()),
         (hall.ready.to_string(), style),
         (hall.reason.clone(), style),
         plain(some_of(hall.generations(), 2)),
@@ -217,6 +221,14 @@ fn stale_pods(hall: &Hall, now: Timestamp) -> Vec<String> {
 
 fn details(page: &mut Page, hall: &Hall, now: Timestamp) {
     let mut lines = differences(hall);
+    lines.extend(hall.paused.iter().map(|Pause { since, reason }| {
+        let colon = if reason.is_empty() { "" } else { ": " };
+        format!("Paused for {}{colon}{reason}", age(*since, now))
+    }));
+    lines.extend(hall.subscribers.iter().flat_map(|it| &it.behind).map(|row| {
+        let why = row.message.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+        format!("Subscriber {} is {}{why}", row.name, row.state)
+    }));
     lines.extend(hall.failed_ways.iter().map(|way| format!("Tried {}: {}", way.way, way.error)));
     lines.extend(stale_pods(hall, now));
     lines.extend(hall.warnings.iter().map(|warning| format!("Warning: {warning}")));

@@ -171,7 +171,7 @@ impl Index {
             match change {
                 Change::ListBegan => listing.clear(),
                 Change::Listed(object) => {
-                    listing.extend(slim(&object).map(|it| (key(&object), it)))
+                    listing.extend(slim(&object).map(|it| (key(&object), it)));
                 }
                 Change::ListEnded => {
                     drop(store.replace(Ok(Some(std::mem::take(&mut listing)))));

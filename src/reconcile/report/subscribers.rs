@@ -31,7 +31,7 @@ pub fn status(
     })
 }
 
-/// The status, reason and message of SubscribersReady.
+/// The status, reason and message of `SubscribersReady`.
 pub fn verdict(
     facts: &Facts<'_>,
     status: Option<&SubscribersStatus>,
@@ -48,10 +48,10 @@ pub fn verdict(
         }
         (_, Some(SubscribersStatus { total, in_sync, behind, .. })) => {
             let counts = format!("{in_sync} of {total} hold the database's string.");
-            let states = behind.iter().map(|row| format!("{} is {}", row.name, row.state));
-            match some_of(states, 3) {
+            let named = behind.iter().map(|row| format!("{} is {}", row.name, row.state));
+            match some_of(named, 3) {
                 _ if in_sync == total => (Truth::True, "InSync", counts),
-                states => (Truth::False, "Behind", format!("{counts} {states}.")),
+                named => (Truth::False, "Behind", format!("{counts} {named}.")),
             }
         }
     })

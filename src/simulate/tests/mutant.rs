@@ -138,7 +138,7 @@ impl Kubernetes for Mutant {
                 sync.spec.source.foundation_db.as_mut().unwrap().cluster = None;
             }
             Bug::IgnoringAPause => {
-                drop(sync.metadata.annotations.as_mut().map(|it| it.remove(annotation::PAUSED)))
+                drop(sync.metadata.annotations.as_mut().map(|it| it.remove(annotation::PAUSED)));
             }
             Bug::OverwritingAWrongTarget => {
                 sync.spec.targets.iter_mut().for_each(|it| it.adopt = true);

@@ -18,6 +18,7 @@ mod operator;
 mod outage;
 mod pods;
 mod table;
+mod teams;
 
 use std::{
     sync::Arc,
@@ -52,6 +53,8 @@ enum Part {
     Etcd,
     Monitor,
     Burst,
+    Mounts,
+    Subscribers,
     Fleet,
     Unreachable,
     Dumps,
@@ -77,6 +80,8 @@ fn main() {
             Part::Etcd => convergence::on_etcd(&lab, options.changes.into()),
             Part::Monitor => pods::monitor(&lab),
             Part::Burst => pods::burst(&lab),
+            Part::Mounts => teams::mounts(&lab),
+            Part::Subscribers => teams::subscribers(&lab),
             Part::Fleet => fleet::measure(&lab),
             Part::Unreachable => outage::one_healthy(&lab),
             Part::Dumps => dumps::measure(&lab),

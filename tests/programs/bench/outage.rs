@@ -77,12 +77,12 @@ struct Healthy<'a> {
 }
 
 impl Healthy<'_> {
-    fn time_repairs(&mut self, begin: fn(&mut Self) -> DateTime<Utc>) -> Samples {
+    fn time_repairs(&mut self, provoke: fn(&mut Self) -> DateTime<Utc>) -> Samples {
         let (lab, mut samples) = (self.lab, Samples::default());
         for _ in 0..REPAIRS {
             self.hall.sync.wait_in_sync_with(&self.string);
             let written = lab.copy_writes().len();
-            let began = begin(self);
+            let began = provoke(self);
             self.wait_for("the repair", || lab.copy_writes().len() > written);
             samples.record(began, lab.copy_writes()[written].ended);
             self.hall.wait_for_copies(&self.string);

@@ -1,4 +1,4 @@
-//! `deploy/examples/etcd.yaml`: a StatefulSet whose members start by `hallsync etcd join`.
+//! `deploy/examples/etcd.yaml`: a `StatefulSet` whose members start by `hallsync etcd join`.
 
 use serde_json::json;
 

@@ -5,6 +5,7 @@ mod crd;
 mod mounts;
 mod promises;
 mod recovery;
+mod subscribers;
 mod targets;
 mod versions;
 mod ways_in;
@@ -23,6 +24,7 @@ pub fn tests() -> Vec<Test> {
         mounts::tests(),
         promises::tests(),
         recovery::tests(),
+        subscribers::tests(),
         targets::tests(),
         versions::tests(),
         ways_in::tests(),

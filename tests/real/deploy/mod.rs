@@ -11,6 +11,7 @@ mod replicas;
 mod resilience;
 mod rights;
 mod seeding;
+mod subscribers;
 
 use crate::runner::Test;
 
@@ -26,6 +27,7 @@ pub fn tests() -> Vec<Test> {
         resilience::tests(),
         rights::tests(),
         seeding::tests(),
+        subscribers::tests(),
     ]
     .concat()
 }

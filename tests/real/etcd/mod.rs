@@ -7,6 +7,7 @@ mod lists;
 mod partition;
 mod pods;
 mod security;
+mod spellings;
 mod strangers;
 mod wrong_targets;
 
@@ -24,6 +25,7 @@ pub fn tests() -> Vec<Test> {
         lists::tests(),
         health::tests(),
         security::tests(),
+        spellings::tests(),
         strangers::tests(),
         wrong_targets::tests(),
         pods::tests(),

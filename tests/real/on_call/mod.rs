@@ -1,10 +1,14 @@
 //! What someone on call sees: kubectl, the CLI, metrics and alerts.
 
 pub mod alerts;
+mod audit;
 mod check;
 mod clients;
 mod connecting;
 mod etcd_lists;
+mod in_pods;
+mod operating;
+mod paging;
 mod pods;
 mod reasons;
 mod saved;
@@ -23,10 +27,14 @@ use crate::{
 pub fn tests() -> Vec<Test> {
     [
         alerts::tests(),
+        audit::tests(),
         check::tests(),
         clients::tests(),
         connecting::tests(),
         etcd_lists::tests(),
+        in_pods::tests(),
+        operating::tests(),
+        paging::tests(),
         pods::tests(),
         reasons::tests(),
         saved::tests(),

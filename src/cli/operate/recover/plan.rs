@@ -111,7 +111,8 @@ mod tests {
         let recorded = [0, 1, 2].map(|it| json!({"address": old[it], "pod": names[it]}));
         let status = json!({"connectionString": format!("db:G1@{}", old.join(",")), "coordinators": recorded});
         let status = &serde_json::from_value(status).unwrap();
-        let ips = now.map(|ips| Vec::from_iter(ips.split(' ').filter_map(|ip| ip.parse().ok())));
+        let ips =
+            now.map(|ips| ips.split(' ').filter_map(|ip| ip.parse().ok()).collect::<Vec<_>>());
         let addresses = names.into_iter().zip(ips.iter().map(Vec::as_slice)).collect();
         plan(&[HallPods { hall: "a", status, addresses }])
             .map_or_else(|why| why, |it| it.connection_string)

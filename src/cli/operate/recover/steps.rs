@@ -24,7 +24,7 @@ pub struct Step {
 pub fn to(string: &str, surveys: &[Survey<'_>], selection: &Selection) -> Vec<Step> {
     let kubectl = |Survey { hall, .. }: &Survey<'_>, words: &[&str]| {
         let at = ["-n", namespace_of(&hall.sync)];
-        let words = Vec::from_iter(at.iter().chain(words).map(|word| shell_word(word)));
+        let words = at.iter().chain(words).map(|word| shell_word(word)).collect::<Vec<_>>();
         format!("{} {}", selection.sites.kubectl(hall.site.context), words.join(" "))
     };
     let on_outdated = |words: &'static [&str]| {
@@ -45,8 +45,11 @@ pub fn to(string: &str, surveys: &[Survey<'_>], selection: &Selection) -> Vec<St
     });
     let seed = surveys.iter().map(|survey| {
         let others = survey.hall.sync.spec.source.seeds().iter().filter(|seed| *seed != string);
-        let seeds =
-            Vec::from_iter([string].into_iter().chain(others.map(String::as_str)).take(MAX_SEEDS));
+        let seeds = [string]
+            .into_iter()
+            .chain(others.map(String::as_str))
+            .take(MAX_SEEDS)
+            .collect::<Vec<_>>();
         let patch = json!({"spec": {"source": {"foundationDB": {"seeds": seeds}}}}).to_string();
         kubectl(
             survey,
