@@ -1,92 +1,79 @@
-//! `deploy/examples/application.yaml`: how long a change takes to reach the files in its pod.
+//! `deploy/examples/application.yaml`, on etcd.
 
 use std::{thread::sleep, time::Duration};
 
 use chrono::{DateTime, Utc};
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use crate::{
     chart::Chart,
     etcd::Etcd,
-    lab::{Kind, eventually, eventually_eq},
+    lab::{eventually, eventually_eq},
     namespace::{Namespace, is_ready},
+    timing::{self, Delays},
 };
+
+/// As `docs/subscribing.md` has it. After the first three lines, the owner does nothing.
+pub fn a_team_subscribes_by_itself(namespace: &Namespace) {
+    let etcd = Etcd::found(namespace);
+    Chart::current(namespace).install(&json!({"subscribers": {"enabled": true}}));
+    etcd.sync(&namespace.admitting_teams()).wait_for("InSync");
+
+    let team = namespace.team();
+    team.subscribe("store", namespace);
+    let shop = Shop::start(&team, &team.example("application.yaml"));
+    assert!(shop.written(&etcd.url("founder", 2379), 60).iter().all(Option::is_some));
+    team.kubectl(&["exec", &shop.pod, "-c", MONITOR, "--", "test", "-w", FILE]);
+    namespace.hallsync("wait store --pods").success();
+}
 
 pub fn files_follow_each_change(namespace: &Namespace) {
     let mut etcd = Etcd::found(namespace);
     let monitor = json!({"serviceAccounts": [{"name": "shop"}]});
     Chart::current(namespace).install(&json!({"refreshMounts": true, "monitor": monitor}));
     let copy = json!({"name": "shop-fdb", "key": "cluster-file"});
-    let sync = etcd.sync(&json!({
-        "targets": [{"configMap": copy, "format": "InitialCluster"}],
-        "pods": [{"selector": {"matchLabels": {"app": "shop"}}}],
-    }));
+    let sync = etcd.sync(&json!({"targets": [{"configMap": copy, "format": "InitialCluster"}]}));
     sync.wait_for("InSync");
-    let shop = Shop::start(namespace);
-    shop.wait_for(&etcd.initial_cluster());
+    let shop = Shop::start(namespace, &namespace.example("application.yaml"));
 
-    let (mut to_mount, mut to_copy) = (Vec::new(), Vec::new());
+    let (mut to_mount, mut to_copy) = (Delays::default(), Delays::default());
     for _ in 0..namespace.options.changes {
         // So that a change meets an idle pod, at no fixed point of anyone's polling.
         sleep(Duration::from_millis(fastrand::u64(1000..2000)));
         etcd.change();
-        let Written { mount, copy } = shop.wait_for(&etcd.initial_cluster());
+        let [mount, copy] = shop.written(&etcd.initial_cluster(), 120);
         let changed = etcd.changed_at();
-        to_mount.push((mount - changed).as_seconds_f64());
-        to_copy.push((copy - changed).as_seconds_f64());
+        to_mount.record(changed, mount);
+        to_copy.record(changed, copy);
     }
-    eventually_eq("the pods in sync", &1, || sync.status()["pods"]["inSync"].take());
-
-    println!("\n  From etcd's applying a change, over {} changes:", to_mount.len());
-    println!("    to the mounted file:  {}", summary(to_mount));
-    println!("    to the writable copy: {}", summary(to_copy));
+    println!("\n  From etcd's applying a change, over {} changes:", namespace.options.changes);
+    println!("    to the mounted file:  {}", to_mount.summary());
+    println!("    to the writable copy: {}", to_copy.summary());
+    assert_eq!(to_mount.stale() + to_copy.stale(), 0);
+    eventually_eq("the pods", &1, || sync.status()["targets"][0]["pods"]["current"].take());
 }
+
+const MONITOR: &str = "hallsync-monitor";
+const FILE: &str = "/var/fdb/fdb.cluster";
 
 /// The example's pod.
-struct Shop<'a> {
+pub struct Shop<'a> {
     namespace: &'a Namespace,
-    pod: String,
-}
-
-/// By the node's clock, so that the test's own polling adds nothing.
-struct Written {
-    mount: DateTime<Utc>,
-    copy: DateTime<Utc>,
+    pub pod: String,
 }
 
 impl<'a> Shop<'a> {
-    fn start(namespace: &'a Namespace) -> Self {
-        namespace.apply(&namespace.example("application.yaml"));
+    pub fn start(namespace: &'a Namespace, objects: &[Json]) -> Self {
+        namespace.apply(objects);
         let pod = eventually("the application to be ready", || {
             namespace.pods_labelled("app", "shop").into_iter().find(is_ready)
         });
         Self { namespace, pod: pod["metadata"]["name"].as_str().unwrap().to_owned() }
     }
 
-    /// Waits until the monitor reports `list`, and then checks that both files hold it.
-    fn wait_for(&self, list: &str) -> Written {
-        eventually_eq("the monitor's report", list, || {
-            let mut pod = self.namespace.objects(Kind::Pod).get(&self.pod);
-            pod["metadata"]["annotations"]["hallsync.dev/connection-string"].take()
-        });
-        // The kubelet makes the link ..data last, and the monitor renames the copy into place.
-        let script = r#"set -e
-            echo "$(cat /var/fdb-seed/cluster-file)"; stat --format=%.9Y /var/fdb-seed/..data
-            echo "$(cat /var/fdb/fdb.cluster)"; stat --format=%.9Z /var/fdb/fdb.cluster"#;
-        let exec = ["exec", &self.pod, "--container=hallsync-monitor", "--", "sh", "-c", script];
-        let output = self.namespace.kubectl(&exec);
-        let [mounted, mount, copied, copy] = output.lines().collect::<Vec<_>>()[..] else {
-            panic!("the pod's files are not one line each:\n{output}")
-        };
-        assert_eq!([mounted, copied], [list; 2]);
-        let time = |text| DateTime::parse_from_str(text, "%s%.9f").unwrap().to_utc();
-        Written { mount: time(mount), copy: time(copy) }
+    /// The mounted file, and the writable copy.
+    pub fn written(&self, string: &str, seconds: u32) -> [Option<DateTime<Utc>>; 2] {
+        let files = ["/var/fdb-seed/cluster-file", FILE];
+        timing::written(self.namespace, [&self.pod, MONITOR], files, string, seconds)
     }
-}
-
-fn summary(mut seconds: Vec<f64>) -> String {
-    seconds.sort_by(f64::total_cmp);
-    let last = seconds.len() - 1;
-    let median = seconds[last / 2].midpoint(seconds[last.div_ceil(2)]);
-    format!("median {median:.2} s, worst {:.2} s", seconds[last])
 }

@@ -8,9 +8,11 @@ use std::{
 use serde_json::{Value as Json, json};
 
 use crate::{
-    lab::{REPOSITORY, eventually_eq, run},
+    lab::{Kind, REPOSITORY, eventually_eq, run},
     namespace::{Namespace, is_ready},
 };
+
+const NAME: &str = "app.kubernetes.io/name";
 
 pub struct Chart<'a> {
     namespace: &'a Namespace,
@@ -51,17 +53,20 @@ impl<'a> Chart<'a> {
         self.wait_until_it_alone_runs();
     }
 
-    /// Until both replicas are ready with this chart's image, and no other is left to do their work.
+    /// Until all replicas are ready with this chart's image, and no other is left to do their work.
     pub fn wait_until_it_alone_runs(&self) {
         let describe = |pod: &Json| json!([pod["spec"]["containers"][0]["image"], is_ready(pod)]);
-        eventually_eq("the controllers", &vec![json!([self.image, true]); 2], || {
+        let deployments = self.namespace.objects(Kind::Other("apps/v1", "", "deployments")).list();
+        let ours = deployments.iter().filter(|it| it["metadata"]["labels"][NAME] == "hallsync");
+        let replicas = ours.flat_map(|it| 0..it["spec"]["replicas"].as_u64().unwrap()).count();
+        eventually_eq("the controllers", &vec![json!([self.image, true]); replicas], || {
             controllers(self.namespace).iter().map(describe).collect::<Vec<_>>()
         });
     }
 }
 
 pub fn controllers(namespace: &Namespace) -> Vec<Json> {
-    namespace.pods_labelled("app.kubernetes.io/name", "hallsync")
+    namespace.pods_labelled(NAME, "hallsync")
 }
 
 fn image_values(image: &str) -> Json {

@@ -6,8 +6,10 @@ mod lab;
 mod application;
 mod chart;
 mod etcd;
+mod foundationdb;
 mod members;
 mod namespace;
+mod timing;
 mod upgrade;
 
 use std::{path::PathBuf, process::ExitCode, sync::Arc};
@@ -15,7 +17,7 @@ use std::{path::PathBuf, process::ExitCode, sync::Arc};
 use clap::Parser;
 use lab::{Api, Kind, wait};
 use libtest_mimic::{Arguments, Trial};
-use namespace::{CRD, Namespace};
+use namespace::{CRD, CRDS, Namespace};
 
 /// `scripts/e2e --help` explains these.
 #[derive(Parser)]
@@ -33,6 +35,12 @@ struct Options {
     etcd_image: String,
     #[arg(long, default_value = "registry.k8s.io/pause:3.10")]
     pause_image: String,
+    #[arg(long, requires_all = ["sidecar_image", "operator_image"])]
+    fdb_image: Option<String>,
+    #[arg(long)]
+    sidecar_image: Option<String>,
+    #[arg(long)]
+    operator_image: Option<String>,
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..10_000))]
     changes: u16,
     word: Option<String>,
@@ -44,8 +52,7 @@ fn main() -> ExitCode {
     let api = Api::connect(&options.kubeconfig);
 
     // Each test installs the CRD and deletes it, which would delete every ConnectionSync.
-    let crds = Kind::Other("apiextensions.k8s.io/v1", "", "customresourcedefinitions");
-    if !api.objects(crds, "").get(CRD).is_null() {
+    if !api.objects(CRDS, "").get(CRD).is_null() {
         eprintln!("e2e: this cluster has the CRD {CRD}; the tests need one without hallsync");
         return ExitCode::from(2);
     }
@@ -64,11 +71,17 @@ fn main() -> ExitCode {
         })
     };
     let can_upgrade = options.previous_image.is_some() && options.previous_source.is_some();
+    let has_foundationdb = options.fdb_image.is_some();
     let trials = vec![
+        trial("a_team_subscribes_by_itself", application::a_team_subscribes_by_itself),
         trial("etcd_members_join_and_one_is_replaced", members::join_and_one_is_replaced),
         trial("application_files_follow_each_change", application::files_follow_each_change),
         trial("upgrade_rollback_and_uninstall_keep_every_copy", upgrade::keeps_every_copy)
             .with_ignored_flag(!can_upgrade),
+        trial("foundationdb_split_images_and_addresses", foundationdb::with_addresses)
+            .with_ignored_flag(!has_foundationdb),
+        trial("foundationdb_unified_image_and_dns", foundationdb::with_dns)
+            .with_ignored_flag(!has_foundationdb),
     ];
     let arguments =
         Arguments { filter: options.word.clone(), test_threads: Some(1), ..Arguments::default() };
@@ -77,6 +90,8 @@ fn main() -> ExitCode {
     if !can_upgrade {
         println!("NOT RUN: the upgrade, which needs the previous commit and its image.");
     }
-    println!("NOT RUN: FoundationDB and its operator. There are tests only for etcd so far.");
+    if !has_foundationdb {
+        println!("NOT RUN: FoundationDB and its operator. See --help for what they need.");
+    }
     if conclusion.num_passed == 0 { ExitCode::FAILURE } else { conclusion.exit_code() }
 }

@@ -1,14 +1,18 @@
 //! One test's share of the cluster.
 
-use std::{fs, path::Path, process::Command, sync::Arc, thread::panicking};
+use std::{env, fs, path::Path, process::Command, sync::Arc, thread::panicking};
 
 use serde_json::{Value as Json, json};
 
 use crate::{
     Options, etcd,
-    lab::{Api, Kind, Objects, REPOSITORY, Site, eventually, random_name, run, tool, wait},
+    lab::{
+        Api, Kind, Objects, REPOSITORY, Ran, Site, binary, eventually, random_name, run, tool, wait,
+    },
 };
 
+pub const CRDS: Kind =
+    Kind::Other("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
 pub const CRD: &str = "connectionsyncs.hallsync.dev";
 
 /// Dropping it removes all that the test made, and during a panic first shows what the pods did.
@@ -32,6 +36,43 @@ impl Namespace {
             accounts.get("default").is_object().then_some(())
         });
         namespace
+    }
+
+    /// A team's, which the selector `uses: <this namespace>` admits. Drop it last of all.
+    pub fn team(&self) -> Self {
+        let team = Self::create(self.api.clone(), self.options.clone());
+        team.kubectl(&["label", "namespace", &team.name, &format!("uses={}", self.name)]);
+        team
+    }
+
+    /// A part of a ConnectionSync's spec.
+    pub fn admitting_teams(&self) -> Json {
+        json!({"subscribers": {"namespaceSelector": {"matchLabels": {"uses": self.name}}}})
+    }
+
+    /// The subscriber of `deploy/examples`, with its two names filled in.
+    pub fn subscribe(&self, database: &str, halls: &Self) {
+        let mut objects = self.example("subscriber.yaml");
+        objects[0]["metadata"]["labels"]["hallsync.dev/subscribe"] = database.into();
+        objects[0]["metadata"]["annotations"]["hallsync.dev/allow-from"] =
+            halls.name.as_str().into();
+        self.apply(&objects);
+    }
+
+    /// `sh -c`, with kubectl and hallsync on its `PATH`, as a person who pastes a command has them.
+    pub fn paste(&self, line: &str) -> Ran {
+        let programs = [tool("kubectl"), binary()];
+        let folders = programs.iter().map(|it| it.parent().unwrap().to_owned());
+        let path = env::var_os("PATH").unwrap_or_default();
+        let mut shell = Command::new("sh");
+        shell.env("PATH", env::join_paths(folders.chain(env::split_paths(&path))).unwrap());
+        shell.env("KUBECONFIG", &self.options.kubeconfig).env("KUBECACHEDIR", self.site.path());
+        run(shell.args(["-c", line]))
+    }
+
+    /// `hallsync WORDS`, in this namespace.
+    pub fn hallsync(&self, words: &str) -> Ran {
+        self.paste(&format!("hallsync {words} -n {}", self.name))
     }
 
     pub fn objects(&self, kind: Kind) -> Objects {
@@ -81,7 +122,10 @@ impl Namespace {
         eventually(&format!("{pod} to be ready"), || is_ready(&pods.get(pod)).then_some(()));
     }
 
-    fn show(&self) {
+    pub fn show_if_failing(&self) {
+        if !panicking() || wait::is_interrupted() {
+            return;
+        }
         let print = |arguments: &[&str]| {
             let ran = run(self.client("kubectl").args(arguments));
             eprintln!("--- kubectl {}\n{}{}", arguments.join(" "), ran.stdout, ran.stderr);
@@ -97,9 +141,7 @@ impl Namespace {
 
 impl Drop for Namespace {
     fn drop(&mut self) {
-        if panicking() && !wait::is_interrupted() {
-            self.show();
-        }
+        self.show_if_failing();
         let (namespace, crd) = (format!("namespace/{}", self.name), format!("crd/{CRD}"));
         let removals = [
             // The release's admission policies are outside the namespace.

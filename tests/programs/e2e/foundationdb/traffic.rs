@@ -1,0 +1,89 @@
+//! An application that commits throughout, new ones that start, and a watch on the database's health.
+
+use serde_json::{Value as Json, json};
+
+use crate::{
+    application::Shop,
+    lab::{Kind, eventually, random_name},
+    namespace::Namespace,
+};
+
+/// One client for its whole life.
+const COMMIT: &str =
+    "(echo writemode on; while sleep 0.5; do echo set shop 1; done) | fdbcli --no-status";
+const START: &str = "fdbcli --timeout 20 --exec 'writemode on; set start 1'";
+const HEALTH: &str = r#"while sleep 2; do
+    fdbcli --timeout 10 --exec 'status json' | grep -A2 '"database_status"' | grep -q '"healthy" : true' &&
+        echo "healthy $(date +%s)" || echo "unhealthy $(date +%s)"
+done"#;
+
+pub struct Traffic<'a> {
+    team: &'a Namespace,
+    pub shop: Shop<'a>,
+    template: Json,
+    /// How much of each log is already accounted for.
+    seen: [usize; 2],
+}
+
+impl<'a> Traffic<'a> {
+    /// The example's application, with fdbcli as its program.
+    pub fn start(team: &'a Namespace) -> Self {
+        let mut objects = team.example("application.yaml");
+        let pod = &mut objects[1]["spec"]["template"]["spec"];
+        pod["terminationGracePeriodSeconds"] = 1.into();
+        pod["containers"][0]["image"] = json!(team.options.fdb_image);
+        let template = pod.clone();
+        let container = |name: &str, script: &str| {
+            let mut container = template["containers"][0].clone();
+            (container["name"], container["command"]) = (name.into(), json!(["sh", "-c", script]));
+            container
+        };
+        pod["containers"] = json!([container("shop", COMMIT), container("health", HEALTH)]);
+        let mut template = template.clone();
+        template["containers"] = json!([container("shop", START)]);
+        template["restartPolicy"] = "Never".into();
+        Self { team, shop: Shop::start(team, &objects), template, seen: [0; 2] }
+    }
+
+    pub fn start_another(&self) {
+        let metadata = json!({"name": random_name("start"), "labels": {"app": "start"}});
+        self.team.objects(Kind::Pod).create(&json!({"metadata": metadata, "spec": self.template}));
+    }
+
+    /// Since the last account: its text, and how many starts failed.
+    pub fn account(&mut self) -> (String, usize) {
+        let phases = eventually("the new applications to end", || {
+            let pods = self.team.pods_labelled("app", "start").into_iter();
+            let phases: Vec<_> = pods.map(|mut pod| pod["status"]["phase"].take()).collect();
+            phases.iter().all(|it| it == "Succeeded" || it == "Failed").then_some(phases)
+        });
+        self.team.kubectl(&["delete", "pods", "--selector=app=start"]);
+        let failed = phases.iter().filter(|phase| *phase == "Failed").count();
+        let [commits, health] = [(0, "shop"), (1, "health")].map(|(index, container)| {
+            let mut log = self.team.kubectl(&["logs", &self.shop.pod, "-c", container]);
+            let seen = std::mem::replace(&mut self.seen[index], log.len());
+            log.split_off(seen)
+        });
+        let samples: Vec<(&str, u64)> = (health.lines())
+            .filter_map(|line| {
+                line.split_once(' ').and_then(|(word, at)| Some((word, at.parse().ok()?)))
+            })
+            .collect();
+        let time = |word: &str| -> u64 {
+            samples
+                .windows(2)
+                .filter(|it| it[1].0.ends_with(word))
+                .map(|it| it[1].1 - it[0].1)
+                .sum()
+        };
+        let text = format!(
+            "{} commits, {} errors; {failed} of {} starts failed; not healthy for {} s of {} s",
+            commits.matches("Committed").count(),
+            commits.matches("ERROR").count(),
+            phases.len(),
+            time("unhealthy"),
+            time("healthy"),
+        );
+        (text, failed)
+    }
+}
