@@ -525,7 +525,18 @@ spec:
                       description: How long it took from then until every copy in this hall held it.
                       nullable: true
                       type: string
-                    copies:
+                    generationID:
+                      description: The generation.
+                      type: string
+                    observedAt:
+                      description: When the database first reported it to this hall.
+                      format: date-time
+                      type: string
+                    reachedPodsIn:
+                      description: How long it took from then until the last pod with a monitor reported it.
+                      nullable: true
+                      type: string
+                    staleCopies:
                       description: The first eight copies that were found behind it.
                       items:
                         properties:
@@ -549,17 +560,6 @@ spec:
                         - name
                         type: object
                       type: array
-                    generationID:
-                      description: The generation.
-                      type: string
-                    observedAt:
-                      description: When the database first reported it to this hall.
-                      format: date-time
-                      type: string
-                    reachedPodsIn:
-                      description: How long it took from then until the last pod with a monitor reported it.
-                      nullable: true
-                      type: string
                     stranded:
                       description: The operator's own string no longer led to the database.
                       type: boolean

@@ -24,7 +24,7 @@ pub struct HistoryEntry {
     pub stranded: bool,
     /// The first eight copies that were found behind it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub copies: Vec<Lapse>,
+    pub stale_copies: Vec<Lapse>,
 }
 
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]

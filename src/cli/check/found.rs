@@ -177,7 +177,10 @@ impl<'a> Measure<'a> {
         let mut subject = Subject::new(context, namespace, "", source);
         let answer = self.guide.and_then(Audited::answer);
         subject.sync.status = Some(ConnectionSyncStatus {
-            identity: Some(answer.map(|answer| answer.identity.clone()).unwrap_or_default()),
+            identity: answer
+                .map(|it| &it.identity)
+                .or(self.footprint.descriptions.first())
+                .cloned(),
             connection_string: answer.map(|answer| answer.string.text.to_string()),
             descriptions: self.footprint.descriptions.clone(),
             ..ConnectionSyncStatus::default()

@@ -83,7 +83,7 @@ fn events_of(sync: &ConnectionSync) -> impl Iterator<Item = Event<'_>> {
             at: entry.observed_at,
             converged_in: entry.converged_in.as_deref(),
             reached_pods_in: entry.reached_pods_in.as_deref(),
-            copies: &entry.copies,
+            copies: &entry.stale_copies,
         };
         let to = Some(&*entry.generation_id);
         Event { at: part.at, kind: CHANGED, to, halls: vec![part], ..Event::default() }

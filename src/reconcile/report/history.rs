@@ -88,7 +88,7 @@ pub fn record(
             converged_in: None,
             reached_pods_in: None,
             stranded: false,
-            copies: Vec::new(),
+            stale_copies: Vec::new(),
         };
         status.history.insert(0, entry);
         status.history.truncate(MAX_HISTORY);
@@ -96,14 +96,14 @@ pub fn record(
     let entry = &mut status.history[0];
     entry.stranded |= sighting.stranded;
     for lapse in memory.lapses.values() {
-        match entry.copies.iter_mut().find(|known| known.name == lapse.name) {
+        match entry.stale_copies.iter_mut().find(|known| known.name == lapse.name) {
             Some(known) => known.clone_from(lapse),
-            None => entry.copies.push(lapse.clone()),
+            None => entry.stale_copies.push(lapse.clone()),
         }
     }
-    entry.copies.truncate(MAX_LAPSES);
+    entry.stale_copies.truncate(MAX_LAPSES);
     // It may have been mended while no controller ran.
-    for lapse in entry.copies.iter_mut().filter(|lapse| lapse.mended_at.is_none()) {
+    for lapse in entry.stale_copies.iter_mut().filter(|lapse| lapse.mended_at.is_none()) {
         let row = status.targets.iter().find(|row| row.name == lapse.name);
         lapse.mended_at =
             row.filter(|row| row.state == TargetState::InSync).and_then(|row| row.since);

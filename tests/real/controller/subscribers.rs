@@ -92,7 +92,9 @@ fn a_teams_mistake_is_its_own_and_it_is_told(lab: &Lab) {
     assert_eq!(controller.metric("hallsync_subscribers", &["behind"]), Some(3.0));
     assert_eq!(controller.metric("hallsync_subscribers_ready", &[]), Some(0.0));
     assert_eq!(events(lab, &team), told);
-    assert_eq!(team.config_maps.list().iter().filter(|it| before.contains(it)).count(), 3);
+    for object in before {
+        assert_eq!(team.config_maps.get(object["metadata"]["name"].as_str().unwrap()), object);
+    }
     assert!(!format!("{}{}", hall.sync.status(), controller.log()).contains("hunter2"));
 }
 
@@ -130,7 +132,7 @@ fn a_subscriber_that_is_reverted_is_contested_and_delays_no_other(lab: &Lab) {
     hall.sync.wait_in_sync_with(&database.move_coordinators());
     let row = eventually("the contest", || {
         team.config_maps.try_patch("argocd", "in-git", &json!({"data": {"cluster-file": old}}));
-        let row = hall.sync.status()["subscribers"]["behind"][0].take();
+        let row = hall.sync.status()["subscribers"]["behind"][0].clone();
         (row["state"] == "Contested").then_some(row)
     });
     assert!(row["message"].as_str().unwrap().contains("argocd"), "{row}");

@@ -97,11 +97,10 @@ fn recover_follows_services_that_were_made_anew(lab: &Lab) {
 
 /// A folder with a `kubectl` that runs an exec's command here, with the lab's fdbcli, after `first`.
 fn stand_in_for_kubectl(lab: &Lab, first: &str) -> PathBuf {
-    let directory = lab.site.directory("kubectl");
-    let clients = lab.fdbcli().parent().unwrap().display().to_string();
-    let body = format!(
-        "{first}\nwhile [ \"$1\" != -- ]; do shift; done; shift\nPATH={clients}:$PATH exec \"$@\""
-    );
+    let [directory, pod] = ["kubectl", "pod"].map(|name| lab.site.directory(name));
+    write_script(&pod.join("fdbcli"), &format!("exec '{}' \"$@\"", lab.fdbcli().display()));
+    let skip = r#"while [ "$1" != -- ]; do shift; done; shift"#;
+    let body = format!("{first}\n{skip}\nPATH='{}':$PATH exec \"$@\"", pod.display());
     write_script(&directory.join("kubectl"), &body);
     directory
 }

@@ -156,7 +156,7 @@ fn no_command_claims_success_without_every_hall(lab: &Lab) {
     let mut command = lab.controller_command("a");
     command.args(["--peer-namespace", &elsewhere]);
     let _seeing = lab.start_controller(command);
-    eventually_eq("hall d", "d", || halls[0].sync.status()["halls"][2]["hall"].take());
+    eventually_eq("hall d", "d", || halls[0].sync.status()["halls"][2]["hall"].clone());
     for command in ["wait", "history"] {
         assert_shows(
             &cli(lab, command, &["mydb"]).exited_with(3).stderr,

@@ -47,7 +47,9 @@ fn one_outage_pages_once_and_hides_no_other_database(lab: &Lab) {
         json!([{"url": format!("http://{}", pager.local_addr().unwrap())}]);
 
     let address = SocketAddr::from((lab.site.address(), 19093));
-    let mut command = lab.site.command(tool("alertmanager"));
+    let binary = tool("alertmanager").canonicalize().unwrap();
+    let mut command = lab.site.command(&binary);
+    command.current_dir(binary.parent().unwrap());
     command.arg("--config.file").arg(lab.site.file("alertmanager.yaml", config.to_string()));
     command.arg("--storage.path").arg(lab.site.directory("alertmanager"));
     command.args([&format!("--web.listen-address={address}"), "--cluster.listen-address="]);
