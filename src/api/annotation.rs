@@ -6,6 +6,8 @@ pub const CONNECTION_STRING: &str = "hallsync.dev/connection-string";
 pub const FILE_PROBLEM: &str = "hallsync.dev/file-problem";
 /// On a pod: set by fdb-kubernetes-monitor when the cluster file changes.
 pub const UPSTREAM_FILE_CHANGE: &str = "foundationdb.org/cluster-file-change";
+/// On a database pod: set by the operator once the pod has its ConfigMap's contents.
+pub const UPSTREAM_APPLIED: &str = "foundationdb.org/last-applied-config-map";
 /// On a database pod whose address is a Service's: that address, as it was when the pod was made.
 pub const UPSTREAM_PUBLIC_IP: &str = "foundationdb.org/public-ip";
 /// On the operator's ConfigMap, to wake the operator; on a pod, to wake its kubelet.
@@ -24,6 +26,12 @@ pub const PAUSED: &str = "hallsync.dev/paused";
 pub const KEY: &str = "hallsync.dev/key";
 /// On a target, pod or ConnectionSync: the namespaces that may use it, separated by commas.
 pub const ALLOW_FROM: &str = "hallsync.dev/allow-from";
+
+/// Whether hallsync has any use for it.
+pub fn is_read(key: &str) -> bool {
+    key.starts_with("hallsync.dev/")
+        || [UPSTREAM_FILE_CHANGE, UPSTREAM_APPLIED, UPSTREAM_PUBLIC_IP].contains(&key)
+}
 
 /// The namespaces in a value of [`ALLOW_FROM`].
 pub fn allowed(allow_from: Option<&str>) -> impl Iterator<Item = &str> {

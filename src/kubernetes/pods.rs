@@ -109,6 +109,7 @@ impl PodObject {
             report: report_on(&self.metadata),
             reported_at: Tick::ZERO,
             file_changed: short(annotation::UPSTREAM_FILE_CHANGE),
+            applied: short(annotation::UPSTREAM_APPLIED),
             allow_from: short(annotation::ALLOW_FROM),
             uses: self.spec.as_ref().map(PodSpec::uses).unwrap_or_default(),
         })

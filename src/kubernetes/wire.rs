@@ -51,11 +51,7 @@ fn lean_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMet
     let wanted = Wanted::deserialize(deserializer)?;
     let mut annotations = wanted.annotations;
     if let Some(annotations) = &mut annotations {
-        annotations.retain(|key, _| {
-            key.starts_with("hallsync.dev/")
-                || [annotation::UPSTREAM_FILE_CHANGE, annotation::UPSTREAM_PUBLIC_IP]
-                    .contains(&&**key)
-        });
+        annotations.retain(|key, _| annotation::is_read(key));
     }
     Ok(ObjectMeta {
         name: wanted.name,

@@ -25,6 +25,8 @@ pub struct Pod {
     pub reported_at: Tick,
     /// Upstream's annotation, which says that the file changed but not to what.
     pub file_changed: Option<Box<str>>,
+    /// The operator's hash of the ConfigMap that it last saw arrive in this pod.
+    pub applied: Option<Box<str>>,
     pub allow_from: Option<Box<str>>,
     pub uses: Box<[Use]>,
 }

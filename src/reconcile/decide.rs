@@ -131,7 +131,9 @@ impl Rule<'_> {
         if let Some(first) = self.spare_subscribers(findings, answer) {
             return first;
         }
-        let writes = writes(snapshot, findings, answer, self.memory.owes_wake);
+        let mut reminder = self.memory.reminder.iter();
+        let is_asleep = reminder.any(|it| it.is_due(&snapshot.pods.of_database, self.now));
+        let writes = writes(snapshot, findings, answer, self.memory.owes_wake || is_asleep);
         if writes.is_empty() {
             return Action::Write(writes);
         }

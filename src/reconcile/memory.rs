@@ -5,7 +5,7 @@ use std::{
     rc::Rc,
 };
 
-use super::contest::Contest;
+use super::{contest::Contest, reminder::Reminder};
 use crate::{
     api::{Lapse, TargetState, check_now_of},
     model::{
@@ -37,6 +37,7 @@ pub struct Memory {
     unwritten: BTreeSet<Place>,
     /// The operator's status was repaired, and the operator has not been woken since.
     pub(super) owes_wake: bool,
+    pub(super) reminder: Option<Reminder>,
     /// What each held when it was last seen.
     held: BTreeMap<Place, Option<Rc<str>>>,
     /// Those that were found behind the current string, by label.
@@ -165,7 +166,15 @@ impl Memory {
     }
 
     /// Takes in what was decided, and what came of it.
-    pub(super) fn remember(&mut self, answers: &Answers, plan: &Plan, outcome: &Outcome) {
+    pub(super) fn remember(
+        &mut self,
+        snapshot: &Snapshot,
+        answers: &Answers,
+        plan: &Plan,
+        outcome: &Outcome,
+    ) {
+        let (pods, now) = (&snapshot.pods.of_database, answers.at.tick);
+        self.reminder = self.reminder.take().and_then(|reminder| reminder.next(pods, now));
         let Ok(reached) = &answers.database else { return };
         for Finding { target, lead, .. } in &plan.findings {
             let dialled = target.text().filter(|&text| answers.leads.contains_key(text));
@@ -184,11 +193,12 @@ impl Memory {
             match result {
                 Ok(()) | Err(ApiError::Failed(_)) if write.place.kind == Kind::Cluster => {
                     self.owes_wake = true;
+                    self.reminder = Reminder::after_a_repair(pods, now);
                 }
                 Ok(()) if write.wake_operator => self.owes_wake = false,
                 Err(error) if write.is_for_subscriber && *error != ApiError::Conflict => {
                     let why = format!("the write failed: {error}");
-                    self.refusals.insert(write.place.clone(), (answers.at.tick, why));
+                    self.refusals.insert(write.place.clone(), (now, why));
                 }
                 _ => {}
             }

@@ -7,6 +7,7 @@ mod contest;
 mod decide;
 mod memory;
 mod observe;
+mod reminder;
 mod report;
 pub mod schedule;
 pub mod worker;
@@ -40,7 +41,7 @@ pub async fn reconcile(
 
     // Apply.
     let outcome = apply::apply(context, &plan).await;
-    memory.remember(&answers, &plan, &outcome);
+    memory.remember(&snapshot, &answers, &plan, &outcome);
 
     // Report.
     let facts =

@@ -62,5 +62,6 @@ pub async fn report(
             report.progress = built.progress;
         }
     }
-    Report { status: Some(built.status), outdated_at: built.outdated_at, ..report }
+    let outdated_at = memory.reminder.iter().map(|it| it.at).chain(built.outdated_at).min();
+    Report { status: Some(built.status), outdated_at, ..report }
 }

@@ -13,6 +13,7 @@ pub fn tests() -> Vec<Test> {
         every_pod_that_mounts_a_consenting_copy_is_refreshed_and_no_other,
         pods_are_refreshed_when_someone_else_wrote_the_right_value_but_not_in_observe,
         status_counts_the_mounting_pods_and_times_the_last,
+        an_operator_that_does_not_pass_a_repair_on_is_woken_again_until_it_does,
     ]
 }
 
@@ -128,4 +129,25 @@ fn status_counts_the_mounting_pods_and_times_the_last(lab: &Lab) {
     assert!(history[1]["reachedPodsIn"].is_null(), "the first sighting was no change");
     let timed = || controller.metric("hallsync_pod_convergence_seconds_count", &[]);
     eventually_eq("the histogram", &Some(1.0), timed);
+}
+
+fn an_operator_that_does_not_pass_a_repair_on_is_woken_again_until_it_does(lab: &Lab) {
+    let mut database = lab.foundationdb();
+    let hall = lab.hall("a", &database.string(), &json!({}));
+    lab.pod("storage", &hall.pod_labels());
+    let apply = |hash| {
+        lab.objects(Kind::Pod).annotate("storage", "foundationdb.org/last-applied-config-map", hash)
+    };
+    apply("old");
+    let controller = lab.controller("a");
+    eventually_eq("the pods", &1, || hall.sync.status()["pods"]["total"].take());
+    let wakes = || lab.writes().iter().filter(|write| write.resource == "configmaps").count();
+
+    database.move_coordinators();
+    eventually("a second wake", || (wakes() > 1).then_some(()));
+    apply("new");
+    controller.wait_for_probes(2);
+    let settled = wakes();
+    controller.wait_for_probes(15);
+    assert_eq!(wakes(), settled);
 }

@@ -96,11 +96,12 @@ fn recover_follows_services_that_were_made_anew(lab: &Lab) {
 }
 
 /// A folder with a `kubectl` that runs an exec's command here, with the lab's fdbcli, after `first`.
+/// As in a pod, that command outlives a kubectl that is killed.
 fn stand_in_for_kubectl(lab: &Lab, first: &str) -> PathBuf {
     let [directory, pod] = ["kubectl", "pod"].map(|name| lab.site.directory(name));
     write_script(&pod.join("fdbcli"), &format!("exec '{}' \"$@\"", lab.fdbcli().display()));
     let skip = r#"while [ "$1" != -- ]; do shift; done; shift"#;
-    let body = format!("{first}\n{skip}\nPATH='{}':$PATH exec \"$@\"", pod.display());
+    let body = format!("{first}\n{skip}\nPATH='{}':$PATH exec setsid --wait \"$@\"", pod.display());
     write_script(&directory.join("kubectl"), &body);
     directory
 }
