@@ -1,6 +1,6 @@
 //! Hurrying the kubelets: any change to a pod makes its kubelet refresh the pod's volumes at once.
 
-use std::{cell::RefCell, collections::HashSet, rc::Rc, time::Duration};
+use std::{cell::RefCell, collections::HashSet, future::ready, rc::Rc, time::Duration};
 
 use chrono::{SecondsFormat, Utc};
 use futures::{StreamExt, stream};
@@ -54,6 +54,11 @@ impl Refresher {
         Self { queue, waiting, _sender: sender }
     }
 
+    /// For a replica that has lost the Lease, and so would not hear of a pause.
+    pub fn abandon(&self) {
+        self.waiting.borrow_mut().clear();
+    }
+
     pub fn refresh(&self, pods: &[Rc<Pod>], gate: &Gate) {
         let mut waiting = self.waiting.borrow_mut();
         for key in pods.iter().map(|pod| (pod.namespace.clone(), pod.name.clone())) {
@@ -72,9 +77,10 @@ async fn nudge_all(api: ApiServer, pods: mpsc::Receiver<(Key, Gate)>, waiting: W
     stream::unfold((pods, pace), async |(mut pods, mut pace)| {
         let (key, gate) = pods.recv().await?;
         pace.tick().await;
-        waiting.borrow_mut().remove(&key);
-        Some(((key, gate), (pods, pace)))
+        let is_wanted = waiting.borrow_mut().remove(&key);
+        Some((is_wanted.then_some((key, gate)), (pods, pace)))
     })
+    .filter_map(ready)
     .for_each_concurrent(NUDGES_AT_ONCE, |(key, gate)| nudge(&api, key, gate))
     .await;
 }

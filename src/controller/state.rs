@@ -44,6 +44,9 @@ impl Controller {
 
     pub fn lead(&self, is_leader: bool) {
         self.is_leader.set(is_leader);
+        if !is_leader {
+            self.refresher.abandon();
+        }
         self.metrics.set_leader(is_leader);
         self.directory.trigger_all();
     }

@@ -32,7 +32,8 @@ use crate::{
 const DEAD_END_LIFETIME: Duration = Duration::from_secs(30);
 const SUBSCRIBER_RETRY: Duration = Duration::from_secs(10);
 const UNPARSED: &str = "its value does not parse";
-const NO_SEPARATOR: &str = "it is stale, and one address does not show how to spell several; set `separator` on the target";
+const NO_SEPARATOR: &str = "it is stale, and does not show what to put between addresses; write two with \
+    no comment between them, or set `separator` on a listed target";
 
 pub fn decide(snapshot: &Snapshot, answers: &Answers, memory: &Memory, now: Tick) -> Plan {
     let reached = answers.database.as_ref().ok();
@@ -133,7 +134,8 @@ impl Rule<'_> {
         }
         let mut reminder = self.memory.reminder.iter();
         let is_asleep = reminder.any(|it| it.is_due(&snapshot.pods.of_database, self.now));
-        let writes = writes(snapshot, findings, answer, self.memory.owes_wake || is_asleep);
+        let mut writes = writes(snapshot, findings, answer, self.memory.owes_wake || is_asleep);
+        writes.sort_by_key(|chain| self.memory.refusals.contains_key(&chain[0].place));
         if writes.is_empty() {
             return Action::Write(writes);
         }

@@ -196,11 +196,12 @@ impl Memory {
                     self.reminder = Reminder::after_a_repair(pods, now);
                 }
                 Ok(()) if write.wake_operator => self.owes_wake = false,
+                Ok(()) => drop(self.refusals.remove(&write.place)),
                 Err(error) if write.is_for_subscriber && *error != ApiError::Conflict => {
                     let why = format!("the write failed: {error}");
                     self.refusals.insert(write.place.clone(), (now, why));
                 }
-                _ => {}
+                Err(_) => {}
             }
             if result.is_err() {
                 self.unwritten.insert(write.place.clone());

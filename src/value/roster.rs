@@ -158,8 +158,14 @@ impl Roster {
     }
 }
 
-/// The client URLs that several members have, each beside another.
+/// The client URLs that several members have, each beside another. A member that is alone has
+/// its own on its peer URL's host.
 fn shared(members: &[&Member]) -> BTreeSet<Endpoint> {
+    if let [alone] = members {
+        let is_own = |url: &Endpoint| alone.peer_endpoints().any(|peer| peer.host == url.host);
+        let (own, others): (BTreeSet<_>, _) = alone.published_endpoints().partition(is_own);
+        return if own.is_empty() { own } else { others };
+    }
     let urls: Vec<BTreeSet<_>> =
         members.iter().map(|it| it.published_endpoints().collect()).collect();
     let holders = |url: &Endpoint| urls.iter().filter(|own| own.contains(url)).collect::<Vec<_>>();

@@ -4,7 +4,7 @@ use std::{ops::Range, sync::LazyLock};
 
 use regex::Regex;
 
-use super::{endpoint::Endpoint, format::Format, parsed::Value};
+use super::{coordinator::socket_of, endpoint::Endpoint, format::Format, parsed::Value};
 
 /// Ten times the largest etcd cluster that a spec can describe.
 const MAX_ADDRESSES: usize = 1000;
@@ -19,11 +19,12 @@ fn pattern(text: &str) -> Regex {
 
 static STRING: LazyLock<Regex> = LazyLock::new(|| {
     let coordinator = format!(r"{SOCKET}(?::tls)?(?:\(fromHostname\))?");
-    pattern(&format!(r"\w+:[0-9A-Za-z]+@{coordinator}(?:,[ \t]*{coordinator})*"))
+    pattern(&format!(r"(?:\\[nrt])?(\w+:[0-9A-Za-z]+@{coordinator}(?:,[ \t]*{coordinator})*)"))
 });
 /// What follows a string that is mangled, and so does not end where it seems to.
 static REMNANT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(&format!(r"^(?:[\w.:@/-]|[; ] *{SOCKET}|,[\w.-]*(?:,|\r?\n?$)|,[ \r\n]+{SOCKET})"))
+    let continued = format!(r"[; ] *{SOCKET}|,[ \r\n]+{SOCKET}|,? *\\\r?\n[ \t]*,?{SOCKET}");
+    pattern(&format!(r"^(?:[\w.:@/-]|,[\w.-]*(?:,|\r?\n?$)|{continued})"))
 });
 static URL: LazyLock<Regex> = LazyLock::new(|| entry(&format!("(?i:https?://)?{SOCKET}")));
 static PEER: LazyLock<Regex> = LazyLock::new(|| {
@@ -37,21 +38,52 @@ fn entry(shape: &str) -> Regex {
 
 fn is_in_a_comment(text: &str, at: usize) -> bool {
     let before = text[..at].rsplit('\n').next().unwrap_or_default().trim_start();
-    before.starts_with(['#', ';']) || before.starts_with("//") || before.contains(" #")
+    let is_unquoted = |(at, _): (usize, &str)| before[..at].matches('"').count().is_multiple_of(2);
+    before.starts_with(['#', ';'])
+        || before.starts_with("//")
+        || before.match_indices(" #").take(8).any(is_unquoted)
 }
 
 /// Each FoundationDB string in `text`, whichever database it names.
 pub fn strings(text: &str) -> impl Iterator<Item = (Range<usize>, Value)> {
-    STRING.find_iter(text).take(MAX_ADDRESSES).filter_map(|found| {
+    STRING.captures_iter(text).take(MAX_ADDRESSES).filter_map(|found| {
+        let found = found.get(1)?;
         let (before, after) = (&text[..found.start()], &text[found.end()..]);
+        let is_a_url = ["fdb://", "foundationdb://"].iter().any(|scheme| before.ends_with(scheme));
         // In any other URL, this is a user and a password.
-        let is_a_login = before.ends_with("://")
-            && !["fdb://", "foundationdb://"].iter().any(|scheme| before.ends_with(scheme));
-        if is_a_login || REMNANT.is_match(after) || is_in_a_comment(text, found.start()) {
+        let user = before.trim_end_matches(|c: char| c.is_alphanumeric() || "-._%+".contains(c));
+        let is_mangled = REMNANT.is_match(after) && !(is_a_url && after.starts_with('/'));
+        if (user.ends_with("://") && !is_a_url)
+            || is_mangled
+            || is_in_a_comment(text, found.start())
+        {
             return None;
         }
-        Some((found.range(), Format::ClusterFile.parse(found.as_str()).ok()?.value))
+        let value = Format::ClusterFile.parse(found.as_str()).ok()?.value;
+        (!value.may_be_a_login()).then_some((found.range(), value))
     })
+}
+
+impl Value {
+    fn ports(&self) -> impl Iterator<Item = u16> {
+        self.members
+            .iter()
+            .filter_map(|it| it.trim_end_matches(":tls").rsplit(':').next()?.parse().ok())
+    }
+
+    pub(super) fn has_foundationdbs_port(&self) -> bool {
+        self.ports().any(|port| (4500..4600).contains(&port))
+    }
+
+    /// `user:password@host:port` has a string's shape, and a user is often named after a database.
+    pub fn may_be_a_login(&self) -> bool {
+        const OTHER_SERVICES: [u16; 12] =
+            [1433, 1521, 3306, 5432, 5671, 5672, 6379, 8080, 9042, 9092, 9200, 27017];
+        let has_one_name =
+            self.members.len() == 1 && self.members.iter().all(|it| socket_of(it).is_none());
+        !self.has_foundationdbs_port()
+            && (has_one_name || self.ports().any(|it| it < 1024 || OTHER_SERVICES.contains(&it)))
+    }
 }
 
 /// One entry of an etcd list.
@@ -88,7 +120,11 @@ pub fn stand_alone(text: &str, addresses: &[Address<'_>]) -> bool {
 /// Splits `addresses` into runs that have one separator, whatever text that is.
 pub fn runs<'a, 't>(text: &str, mut addresses: &'a [Address<'t>]) -> Vec<&'a [Address<'t>]> {
     let gap = |pair: &[Address<'_>]| &text[pair[0].range.end..pair[1].range.start];
-    let unspaced = |pair| gap(pair).replace([' ', '\t', '\r'], "");
+    // A list may be wrapped, or have comments. Where only white space separates, its kind counts.
+    let unspaced = |pair| match uncommented(gap(pair)).split_whitespace().collect::<String>() {
+        marks if marks.is_empty() && gap(pair).contains('\n') => "\n".to_owned(),
+        marks => marks,
+    };
     let mut runs = Vec::new();
     while !addresses.is_empty() {
         let separator = addresses.windows(2).next().map(unspaced);
@@ -96,12 +132,20 @@ pub fn runs<'a, 't>(text: &str, mut addresses: &'a [Address<'t>]) -> Vec<&'a [Ad
         let last = alike.count();
         let (before, after) =
             (&text[..addresses[0].range.start], &text[addresses[last].range.end..]);
-        let is_a_run = last > 0 && separates(gap(addresses), before, after);
+        let is_a_run = last > 0 && separates(&uncommented(gap(addresses)), before, after);
         let (run, rest) = addresses.split_at(if is_a_run { last + 1 } else { 1 });
         runs.push(run);
         addresses = rest;
     }
     runs
+}
+
+fn uncommented(gap: &str) -> String {
+    let lines = gap.split_inclusive('\n').map(|line| match line.split_once('#') {
+        Some((code, rest)) if rest.ends_with('\n') => format!("{code}\n"),
+        _ => line.to_owned(),
+    });
+    lines.collect()
 }
 
 /// Words between two entries must wrap the first and the last too, as `--peer` or `</url>` do.
@@ -113,7 +157,11 @@ fn separates(gap: &str, before: &str, after: &str) -> bool {
     let is_a_setting =
         gap.contains('\n') && gap.trim_end().ends_with(['=', ':']) && !gap.contains("- ");
     let is_a_mapping = gap.trim_matches(['"', '\'', ' ']) == ":" || gap.trim() == "=";
-    !is_a_setting
+    let joins_two_lists = gap.split_once(']').is_some_and(|(_, rest)| rest.contains('['));
+    let is_balanced = ['"', '\''].iter().all(|quote| gap.matches(*quote).count().is_multiple_of(2));
+    is_balanced
+        && !joins_two_lists
+        && !is_a_setting
         && !is_a_mapping
         && own.iter().all(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric())
 }

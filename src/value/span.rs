@@ -28,7 +28,8 @@ pub struct Span<'a> {
 
 struct Style<'a> {
     separator: Option<&'a str>,
-    has_schemes: bool,
+    /// How many entries have one. In `https://a:2379,b:2379` it is the first alone.
+    schemes: usize,
     /// Nothing but a list in the plain format, so that commas will do.
     is_plain: bool,
     /// The shared URLs that the list does without.
@@ -90,15 +91,11 @@ impl<'a> Span<'a> {
     }
 
     /// The one span, canonical, in a file whose database is not known. `user:password@host:port` has a
-    /// string's shape, so only an ID or a port of FoundationDB's own kind counts.
+    /// string's shape, so it takes FoundationDB's own port, or its kind of ID and several coordinators.
     pub fn guess(text: &str) -> Option<String> {
         let is_likely = |(_, value): &(Range<usize>, Value)| {
-            value.generation.as_ref().is_some_and(|id| id.len() == 32)
-                || value.members.iter().any(|member| {
-                    let port = member.trim_end_matches(":tls").rsplit(':').next();
-                    port.and_then(|port| port.parse().ok())
-                        .is_some_and(|it| (4500..4600).contains(&it))
-                })
+            let has_a_real_id = value.generation.as_ref().is_some_and(|id| id.len() == 32);
+            value.has_foundationdbs_port() || (has_a_real_id && value.members.len() > 1)
         };
         // A client refuses a cluster file with a byte-order mark, so that must still be reported.
         if text.len() > MAX_BYTES
@@ -135,11 +132,16 @@ impl<'a> Span<'a> {
     pub fn replace(&self, wanted: &Spelling, fallback: Option<&str>) -> Option<String> {
         let new = match &self.style {
             None => wanted.text.to_string(),
-            Some(Style { separator, has_schemes, is_plain, omits }) => {
-                let members = wanted.value.members.difference(omits).map(|member| {
-                    member.split_once("://").filter(|_| !has_schemes).map_or(&**member, |it| it.1)
-                });
-                let members = Vec::from_iter(members.collect::<BTreeSet<_>>());
+            Some(Style { separator, schemes, is_plain, omits }) => {
+                let members =
+                    wanted.value.members.difference(omits).enumerate().map(|(index, member)| {
+                        member
+                            .split_once("://")
+                            .filter(|_| index >= *schemes)
+                            .map_or(&**member, |it| it.1)
+                    });
+                let mut seen = BTreeSet::new();
+                let members: Vec<_> = members.filter(|it| seen.insert(*it)).collect();
                 let comma = (*is_plain || members.len() == 1).then_some(",");
                 members.join(separator.or(fallback).or(comma)?)
             }
@@ -226,7 +228,12 @@ impl<'a> Lists<'a> {
         let likeness =
             |run: &&[Address<'_>]| Reverse(run.iter().any(|it| self.member_at(it).is_some()));
         let best = runs.iter().map(likeness).min();
-        runs.retain(|run| Some(likeness(run)) == best);
+        // Pieces of one list, of which a repair must not mend only some.
+        let is_torn = runs.windows(2).any(|pair| {
+            let gap = &text[pair[0][pair[0].len() - 1].range.end..pair[1][0].range.start];
+            gap.chars().all(|c| " ,;|\"'".contains(c))
+        });
+        runs.retain(|run| is_torn || Some(likeness(run)) == best);
         runs.into_iter().map(|run| self.span(text, run, is_plain)).collect()
     }
 
@@ -240,15 +247,14 @@ impl<'a> Lists<'a> {
     }
 
     fn span<'t>(&self, text: &'t str, run: &[Address<'_>], is_plain: bool) -> Span<'t> {
-        let mut range = run[0].range.start..run[run.len() - 1].range.end;
+        let range = run[0].range.start..run[run.len() - 1].range.end;
         let has_scheme = |address: &Address<'_>| address.endpoint.uses_tls().is_some();
-        let has_schemes = run[usize::from(run.len() > 1)..].iter().any(has_scheme);
-        if !has_schemes {
-            // In `https://a:2379,b:2379` the one scheme stands before the list.
-            range.start += text[run[0].range.clone()].find("://").map_or(0, |at| at + "://".len());
-        }
-        let separator = run.get(1).map(|second| &text[run[0].range.end..second.range.start]);
-        let separator = separator.filter(|gap| !(is_plain && gap.contains('#')));
+        let all_have = run[usize::from(run.len() > 1)..].iter().any(has_scheme);
+        let schemes = if all_have { usize::MAX } else { has_scheme(&run[0]).into() };
+        // A comment belongs to one entry, so it is no pattern for the others.
+        let gaps = run.windows(2).map(|pair| &text[pair[0].range.end..pair[1].range.start]);
+        let has_comments = gaps.clone().any(|gap| gap.contains('#'));
+        let separator = gaps.min_by_key(|gap| gap.matches('\n').count()).filter(|_| !has_comments);
 
         let (mut value, mut omits) = (self.value(run), BTreeSet::new());
         if let Some(answer) = self.answer.filter(|_| self.format == Format::Endpoints) {
@@ -257,6 +263,6 @@ impl<'a> Lists<'a> {
             let implied = if is_only_shared { &answer.string.value.members } else { &omits };
             value.members.extend(implied.iter().cloned());
         }
-        Span { text, range, value, style: Some(Style { separator, has_schemes, is_plain, omits }) }
+        Span { text, range, value, style: Some(Style { separator, schemes, is_plain, omits }) }
     }
 }

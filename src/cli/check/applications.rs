@@ -111,10 +111,10 @@ pub fn of_targets(
     Place::listed_by(&subject.sync).zip(&audited.status.targets).map(describe).collect()
 }
 
-/// `span` is the part of the variable that is this database's.
+/// `span` is the part of the variable that is this database's, unless there are several.
 pub fn of_literal(
     (literal, pods): (&Literal, &Vec<Rc<str>>),
-    span: &Span<'_>,
+    span: Option<&Span<'_>>,
     answer: Option<&Answer>,
     sites: &Sites,
 ) -> FoundCopy {
@@ -122,12 +122,14 @@ pub fn of_literal(
     let (kind, name) = workload.split_once('/').unwrap_or_default();
     let label = format!("{}/{namespace}/{name}:{}", kind.to_lowercase(), variable.name);
     let state = match answer {
-        Some(answer) if span.value == answer.string.value => TargetState::InSync,
+        Some(answer) if span.is_some_and(|it| it.value == answer.string.value) => {
+            TargetState::InSync
+        }
         Some(_) => TargetState::Stale,
         None => TargetState::Unknown,
     };
     let mut copy = FoundCopy::new(label, context.as_deref(), state);
-    copy.generation_id.clone_from(&span.value.generation);
+    copy.generation_id = span.and_then(|span| span.value.generation.clone());
     copy.set_users(pods.iter().map(|pod| &**pod), (kind != "Pod").then_some(&**workload));
     if state != TargetState::InSync {
         copy.cure = Some(format!(
@@ -136,10 +138,9 @@ pub fn of_literal(
         ));
     }
     // The rest of a longer value may hold a password.
-    let is_plain = span.as_str() == variable.value.trim();
-    if let Some(new) = answer.and_then(|answer| span.replace(&answer.string, None))
+    let plain = span.filter(|span| span.as_str() == variable.value.trim());
+    if let Some(new) = answer.and_then(|answer| plain?.replace(&answer.string, None))
         && state == TargetState::Stale
-        && is_plain
         && ROLLED.contains(&kind)
     {
         let setting = format!("{}={}", variable.name, new.trim());

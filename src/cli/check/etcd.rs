@@ -131,14 +131,22 @@ fn subjects(
     subjects.into_values()
 }
 
-/// A member's own variables name it alone, or the peers that it was founded with, and rightly so.
 fn literals(inventory: &Inventory, bare: &Audited, sites: &Sites) -> Vec<FoundCopy> {
     let judged = inventory.literals.iter().filter_map(|literal| {
-        let span = span(Format::Endpoints, &literal.0.variable.value, bare.answer())?;
-        span.separator()?;
-        Some(applications::of_literal(literal, &span, bare.answer(), sites))
+        let span = clients_list(&literal.0.variable.value, bare.answer())?;
+        Some(applications::of_literal(literal, Some(&span), bare.answer(), sites))
     });
     judged.collect()
+}
+
+/// A member's own settings rightly name it alone, with its loopback or a Service, or the peers that
+/// it was founded with.
+fn clients_list<'a>(text: &'a str, answer: Option<&Answer>) -> Option<Span<'a>> {
+    let span = span(Format::Endpoints, text, answer)?;
+    let is_own = |url: &&String| answer.is_none_or(|answer| !answer.shared.contains(*url));
+    let urls = span.value.members.iter().filter(is_own).filter_map(|url| url.parse().ok());
+    let localities: Vec<_> = urls.map(|url: Endpoint| url.locality()).collect();
+    (localities.len() > 1 && localities.iter().min() == localities.iter().max()).then_some(span)
 }
 
 fn span<'a>(format: Format, text: &'a str, answer: Option<&Answer>) -> Option<Span<'a>> {
@@ -190,10 +198,10 @@ fn is_marked(
     answer: Option<&Answer>,
 ) -> bool {
     let format = format_of(key, text, answer);
-    let value = format.parse(text).map(|parsed| parsed.value).ok().or_else(|| {
-        // Among other settings, one address or a list of peers is likely a member's own.
-        let span = span(format, text, answer).filter(|_| format == Format::Endpoints)?;
-        span.separator().map(|_| span.value)
-    });
+    let value = format
+        .parse(text)
+        .map(|parsed| parsed.value)
+        .ok()
+        .or_else(|| clients_list(text, answer).map(|span| span.value));
     value.is_some_and(|it| it.members.iter().any(|member| marks.contains(&mark(format, member))))
 }

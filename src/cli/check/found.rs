@@ -18,7 +18,7 @@ use crate::{
     },
     model::{Entry, Place, Read},
     support::text::some_of,
-    value::{Footprint, Format, Span, Value},
+    value::{Footprint, Format, Miss, Span, Value},
 };
 
 /// As many as a ConnectionSync may list.
@@ -110,16 +110,15 @@ impl Search<'_> {
                 copies.extend(self.judge_object(keys, &measure, &subscription).await);
             }
             copies.extend(literals.into_iter().filter_map(|literal| {
-                let (text, answer) =
-                    (&literal.0.variable.value, measure.guide.and_then(Audited::answer));
-                let span =
-                    Span::find(Format::ClusterFile, text, &measure.footprint, answer).ok()?;
-                Some(
-                    measure.compared(
-                        applications::of_literal(literal, &span, answer, self.sites),
-                        text,
-                    ),
-                )
+                let text = &literal.0.variable.value;
+                let answer = measure.guide.and_then(Audited::answer);
+                let span = match Span::find(Format::ClusterFile, text, &measure.footprint, answer) {
+                    Ok(span) => Some(span),
+                    Err(Miss::Several(_)) => None,
+                    Err(_) => return None,
+                };
+                let copy = applications::of_literal(literal, span.as_ref(), answer, self.sites);
+                Some(measure.compared(copy, text))
             }));
         }
         copies

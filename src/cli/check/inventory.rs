@@ -19,7 +19,8 @@ pub type Picks<'a> = &'a dyn Fn(Option<&str>, &str) -> bool;
 pub fn holds_a_string(key: Option<&str>, text: &str) -> bool {
     key.is_some()
         && text.contains('@')
-        && (strings(text).next().is_some() || Format::ClusterFile.parse(text).is_ok())
+        && (strings(text).next().is_some()
+            || Format::ClusterFile.parse(text).is_ok_and(|it| !it.value.may_be_a_login()))
 }
 
 /// The kubeconfig context, or the saved file, that something was found in.

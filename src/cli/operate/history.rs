@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::halls::{Selection, is_silent, missing_from};
 use crate::{
-    api::{ConnectionSync, Lapse},
+    api::{ConnectionSync, HistoryEntry, Lapse},
     cli::{
         sites::Remarks,
         terminal::{Page, plain},
@@ -38,6 +38,9 @@ struct Event<'a> {
     at: Timestamp,
     kind: &'a str,
     from: Option<&'a str>,
+    /// When that was first seen, to tell a hall that missed a generation from one that did not.
+    #[serde(skip)]
+    from_at: Option<Timestamp>,
     to: Option<&'a str>,
     /// A pause's reason, or the identity that was accepted.
     detail: &'a str,
@@ -77,7 +80,10 @@ pub async fn run(selection: Selection) -> anyhow::Result<Exit> {
 /// Oldest first.
 fn events_of(sync: &ConnectionSync) -> impl Iterator<Item = Event<'_>> {
     let (hall, status) = (&*sync.spec.hall, sync.status.iter());
+    let mut last = None::<&HistoryEntry>;
     let changes = status.clone().flat_map(|it| it.history.iter().rev()).map(move |entry| {
+        let (from, from_at) =
+            last.replace(entry).map(|it| (&*it.generation_id, it.observed_at)).unzip();
         let part = Part {
             hall,
             at: entry.observed_at,
@@ -86,7 +92,15 @@ fn events_of(sync: &ConnectionSync) -> impl Iterator<Item = Event<'_>> {
             copies: &entry.stale_copies,
         };
         let to = Some(&*entry.generation_id);
-        Event { at: part.at, kind: CHANGED, to, halls: vec![part], ..Event::default() }
+        Event {
+            at: part.at,
+            kind: CHANGED,
+            from,
+            from_at,
+            to,
+            halls: vec![part],
+            ..Event::default()
+        }
     });
     let interventions = status.flat_map(|it| it.interventions.iter().rev()).map(move |it| {
         let halls = vec![Part { hall, at: it.at, ..Part::default() }];
@@ -109,11 +123,12 @@ fn timeline<'a>(syncs: &[&'a ConnectionSync]) -> Vec<Event<'a>> {
                 && (it.kind == CHANGED || event.at - it.at < ONE_COMMAND)
         };
         if let Some(known) = merged.iter_mut().rfind(is_alike).filter(is_same) {
+            (known.from_at, known.from) =
+                (known.from_at, known.from).max((event.from_at, event.from));
             known.halls.extend(event.halls);
             known.halls.sort_by_key(|part| part.hall);
         } else {
-            let from = event.to.and(merged.iter().rev().find_map(|earlier| earlier.to));
-            merged.push(Event { from, ..event });
+            merged.push(event);
         }
     }
     merged
@@ -123,7 +138,7 @@ impl History<'_> {
     fn page(&self) -> Page {
         let (mut page, time) =
             (Page::for_stdout(), |at: Timestamp| at.format("%FT%TZ").to_string());
-        for Event { at, kind, from, to, detail, halls } in &self.events {
+        for Event { at, kind, from, to, detail, halls, .. } in &self.events {
             let names = halls.iter().map(|part| part.hall).collect::<Vec<_>>().join(", ");
             let what = match (from, to) {
                 (Some(from), Some(to)) => format!("Changed from {from} to {to}, seen in {names}"),

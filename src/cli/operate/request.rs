@@ -33,6 +33,8 @@ use crate::{
 const POLL: Duration = Duration::from_millis(200);
 /// How soon a hall that has answered, but not as wished, is asked again.
 const ASK_AGAIN: Duration = Duration::from_secs(2);
+/// After this, what it said before is no longer its word.
+const SILENCE: Duration = Duration::from_secs(15);
 
 /// In order of precedence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -109,7 +111,12 @@ impl Exchange<'_> {
                 (State::Unreached, "its ConnectionSync is gone".into())
             }
             (Some(error), _) => (State::Unreached, as_yours(&error.to_string())),
-            (None, Some(status)) => request.standing(status, all),
+            (None, Some(status)) => match request.standing(status, all) {
+                (State::Behind, _) if self.asked_at.is_some_and(|at| at.elapsed() > SILENCE) => {
+                    (State::Silent, "its controller answered at first, and no longer does".into())
+                }
+                standing => standing,
+            },
             (None, None) if self.asked_at.is_none() => {
                 (State::Unreached, "its API server has not answered".into())
             }

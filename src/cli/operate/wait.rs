@@ -7,7 +7,7 @@ use super::{
     request::{self, Request, Standing, State},
 };
 use crate::{
-    api::{ConnectionSyncStatus, Reason, Truth},
+    api::{ConnectionSyncStatus, Reason, TargetState, Truth},
     cli::sites::Remarks,
     model::Message,
     support::{console::Exit, text::some_of},
@@ -56,8 +56,11 @@ impl Request for Options {
     /// A verdict's expiry is not consulted: that would compare two machines' clocks.
     fn standing(&self, status: &ConnectionSyncStatus, all: &[&ConnectionSyncStatus]) -> Standing {
         let Some(ready) = status.ready() else { return (State::Unverified, String::new()) };
-        let copies_hold = [Reason::InSync, Reason::PodsLagging].map(|it| it.to_string());
-        if !copies_hold.contains(&ready.reason) {
+        // A hall may be held, or have pods behind, and still hold the answer in every copy.
+        let copies_hold = status.targets.iter().all(|row| row.state == TargetState::InSync);
+        let is_known = !status.targets.is_empty() || ready.status == Truth::True;
+        let is_of_another = ready.reason == Reason::IdentityMismatch.to_string();
+        if answer(status).is_none() || is_of_another || !copies_hold || !is_known {
             let problem = Message::parse(&ready.message).map_or(&*ready.message, |it| it.problem);
             let state =
                 if ready.status == Truth::Unknown { State::Unverified } else { State::Behind };

@@ -282,7 +282,7 @@ fn revert_app(hall: &mut Hall, times: usize) {
             writes: vec![(write, Ok(()))],
             repaired: vec![app],
         };
-        memory.remember(&answers, &plan, &outcome);
+        memory.remember(&snapshot, &answers, &plan, &outcome);
         memory.learn(&snapshot, &answers);
     }
     hall.memory = memory;

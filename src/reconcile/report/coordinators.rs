@@ -8,7 +8,7 @@ use crate::{
 
 pub fn record(facts: &Facts<'_>, before: &ConnectionSyncStatus) -> Vec<CoordinatorPod> {
     let Some(answer) = facts.published() else { return before.coordinators.clone() };
-    let is_unchanged = before.generation_id.as_ref() == Some(&answer.generation);
+    let is_unchanged = before.connection_string.as_deref() == Some(&answer.string.text);
     let identify = |address: &String| {
         // A coordinator's data stays with its pod, whichever pod gets its address next.
         let known = before.coordinators.iter().find(|it| it.address == *address);

@@ -59,8 +59,8 @@ pub fn record_interventions(
         _ => None,
     };
     // A pinned description gives way to the cluster's ID by itself.
-    let is_replaced =
-        |old: &String| Some(old) != status.identity.as_ref() && !before.descriptions.contains(old);
+    let description = status.connection_string.as_deref().and_then(|it| it.split(':').next());
+    let is_replaced = |old: &str| ![status.identity.as_deref(), description].contains(&Some(old));
     let accepted =
         before.identity.as_ref().filter(|old| is_replaced(old)).and(status.identity.clone());
     for (kind, detail) in pause.into_iter().chain(accepted.map(|identity| ("Accepted", identity))) {
@@ -96,7 +96,11 @@ pub fn record(
     let entry = &mut status.history[0];
     entry.stranded |= sighting.stranded;
     for lapse in memory.lapses.values() {
-        match entry.stale_copies.iter_mut().find(|known| known.name == lapse.name) {
+        // A copy that falls behind again has a second lapse.
+        let is_same = |known: &&mut Lapse| {
+            known.name == lapse.name && (known.mended_at.is_none() || *known == lapse)
+        };
+        match entry.stale_copies.iter_mut().find(is_same) {
             Some(known) => known.clone_from(lapse),
             None => entry.stale_copies.push(lapse.clone()),
         }

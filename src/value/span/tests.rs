@@ -112,7 +112,9 @@ fn a_string_is_replaced_wherever_it_stands() {
         "user = shop\nfdb_cluster = {}\n# fdb_cluster = db:G0@10.0.0.9:4500\n",
         "Server=x;ClusterFileContents={};Timeout=5",
         "{\"file\":\"{}\",\"sql\":\"postgres://db:hunter2@sql:5432\"}",
-        "url: fdb://{}",
+        "url: fdb://{}/tenant",
+        "{\"title\":\"shop #1\",\"file\":\"# ours\\n{}\"}",
+        "file={}\ndsn=db:hunter2@sql:5432\nqueue=amqp://shop-db:hunter2@10.0.0.9:5000",
     ] {
         let [old, new] = [OLD, NEW].map(|string| around.replace("{}", string));
         assert_eq!(repaired(Format::ClusterFile, &old, &fdb(NEW), None), new);
@@ -128,6 +130,8 @@ fn what_is_in_doubt_is_left_alone() {
         ("db:G1@10.0.0.1:4500,10.0.0.2", "foreign"),
         ("db:G1@10.0.0.1:4500,\n", "foreign"),
         ("file=db:G1@10.0.0.1:4500,\n  10.0.0.2:4500\nx=1", "foreign"),
+        ("file=db:G1@10.0.0.1:4500,\\\n  10.0.0.2:4500", "foreign"),
+        ("dsn=db:hunter2@10.0.0.1:5432", "foreign"),
         ("file=other:G1@10.0.0.1:4500", "foreign"),
         (&format!("\u{fffd}={OLD}"), "foreign"),
         (&oversized, "foreign"),
@@ -137,6 +141,8 @@ fn what_is_in_doubt_is_left_alone() {
     for (text, outcome) in [
         ("\"http://a:2379\"", "no separator"),
         ("endpoints:\n  - a:2379\n", "no separator"),
+        ("at:\n- a:2379 # one\n- c:2379 # two\n", "no separator"),
+        ("a:2379,b:2379;c:2379", "lines [1, 1]"),
         ("primary: a:2379\nsecondary: d:2379", "lines [1, 2]"),
         ("x:\n  url: a:2379\n  url: d:2379", "lines [2, 3]"),
         ("{\"a:2379\": \"d:2379\"}", "lines [1, 1]"),
@@ -157,7 +163,11 @@ fn a_list_as_people_type_it_is_one_list() {
         ("a:2379", "a:2379,d:2379"),
         ("x:2379, y:2379,\nz:2379", "a:2379, d:2379"),
         ("a:2379 # one\nc:2379 # two\n", "a:2379,d:2379 # two\n"),
-        ("https://a:2379,c:2379", "https://a:2379,d:2379"),
+        ("https://a:2379,c:2379", "http://a:2379,d:2379"),
+        ("[\"a:2379\", \"b:2379\",\n \"c:2379\"]", "[\"a:2379\", \"d:2379\"]"),
+        ("at:\n- a:2379\n\n- b:2379\n- c:2379\n", "at:\n- a:2379\n- d:2379\n"),
+        ("at:\n- a:2379 # one\n- d:2379 # two\n", "at:\n- a:2379 # one\n- d:2379 # two\n"),
+        ("[[\"x:2379\"],[\"a:2379\",\"c:2379\"]]", "[[\"x:2379\"],[\"a:2379\",\"d:2379\"]]"),
         (
             "a:2379,c:2379\nhttps://api.example.com:443",
             "a:2379,d:2379\nhttps://api.example.com:443",
@@ -185,6 +195,9 @@ fn a_shared_url_is_neither_added_nor_taken_and_a_loopback_one_is_left_out() {
         answer.spell_afresh(Format::Endpoints, Some(" ")).unwrap(),
         "http://a:2379 http://d:2379"
     );
+    let alone = etcd(&["a"], &["http://svc:2379"]);
+    assert_eq!(repaired(Format::Endpoints, "a:2379,d:2379", &alone, None), "a:2379");
+    assert!(alone.is_held_in(Format::Endpoints, "http://svc:2379"));
     assert!(answer.warnings.len() == 2 && answer.warnings.iter().all(|it| it.contains("loopback")));
 }
 
@@ -194,6 +207,7 @@ fn a_monitor_finds_a_string_or_a_list_and_never_a_login() {
         (&*format!("password=x\nfile={NEW}\n"), Some(NEW)),
         ("[\"b:2379\", \"a:2379\"]", Some("a:2379,b:2379")),
         ("DSN=shop:hunter2@sql:5432", None),
+        ("DSN=shop:0123456789abcdef0123456789abcdef@10.0.0.1:7000", None),
         ("URL=mongodb://shop:hunter2@a:4500,b:4500", None),
     ] {
         assert_eq!(Span::guess(text).as_deref(), found, "{text}");

@@ -54,11 +54,14 @@ fn recover_maps_the_coordinators_to_their_pods_new_addresses(lab: &Lab) {
     halls.iter().for_each(|hall| {
         assert!(hall.sync.wait_for("Unverified").contains("hallsync recover mydb"));
     });
-    assert_shows(&refusal(), &["no coordinator has a new address"]);
+    assert_shows(&refusal(), &["3 of 3 coordinators have not moved"]);
     ["server-0", "server-1"].iter().for_each(|pod| lab.objects(Kind::Pod).delete(pod));
     assert_shows(&refusal(), &["only 1 of 3", "pod server-1 has no address"]);
 
     place_pods(lab, &database);
+    halls[2].set_status(&lab.dead_string("mydb"));
+    assert_shows(&refusal(), &["which no hall has heard"]);
+    halls[2].set_status(&database.string());
     let before = lab.objects(Kind::Sync).get("mydb-a")["metadata"]["generation"].take();
     let plan = cli(lab, "recover", &["mydb", "-o", "json"]).exited_with(0).json();
     assert_eq!(plan["connectionString"], database.edited_string());

@@ -16,7 +16,10 @@ use crate::{
         sites::{Remarks, as_yours},
         terminal::{Page, plain, with_progress},
     },
-    support::console::{Exit, Output, print, print_json},
+    support::{
+        console::{Exit, Output, print, print_json},
+        text::some_of,
+    },
 };
 use plan::{Move, Plan};
 use steps::Step;
@@ -106,6 +109,13 @@ async fn prepare(
     remarks.notes.extend(plan.coordinators.iter().filter(|it| it.to.is_none()).map(|it| {
         format!("{} cannot be mapped. The halls stay Held until you replace it with fdbcli's `coordinators`", it.from)
     }));
+    let all = surveys.iter().flat_map(|survey| &survey.addresses);
+    let late = some_of(all.filter(|(_, addresses)| addresses.is_empty()).map(|(pod, _)| pod), 20);
+    if !late.is_empty() {
+        remarks.notes.push(format!(
+            "not running, and so left out: {late}. Restart each likewise once it runs"
+        ));
+    }
     let steps = steps::to(&plan.connection_string, &surveys, selection);
     Ok((plan, steps))
 }

@@ -16,6 +16,8 @@ use crate::{
 pub struct HallPods<'a> {
     pub hall: &'a str,
     pub status: &'a ConnectionSyncStatus,
+    /// The generation in its FoundationDBCluster's status.
+    pub operators: Option<String>,
     /// Each database pod's present addresses, by its name.
     pub addresses: BTreeMap<&'a str, &'a [IpAddr]>,
 }
@@ -42,6 +44,13 @@ pub fn plan(halls: &[HallPods<'_>]) -> Result<Plan, String> {
     if last.value.members.iter().all(|address| socket_of(address).is_none()) {
         return Err("its coordinators have names, which follow their pods by themselves".into());
     }
+    let heard = || halls.iter().flat_map(|it| &it.status.history).map(|it| &it.generation_id);
+    let is_unheard = |id: &&String| heard().all(|known| known != *id);
+    if let Some(id) = halls.iter().filter_map(|hall| hall.operators.as_ref()).find(is_unheard) {
+        return Err(format!(
+            "an operator holds generation {id}, which no hall has heard and may be later"
+        ));
+    }
     let coordinators: Vec<_> = old.split(',').map(|address| locate(address, halls)).collect();
     let (all, mapped) =
         (coordinators.len(), coordinators.iter().filter(|it| it.to.is_some()).count());
@@ -56,11 +65,20 @@ pub fn plan(halls: &[HallPods<'_>]) -> Result<Plan, String> {
         ));
     }
     let new: Vec<_> = coordinators.iter().map(|it| it.to.as_deref().unwrap_or(&it.from)).collect();
-    if new.join(",") == old {
-        return Err("no coordinator has a new address, so the outage has another cause".into());
+    let unmoved = coordinators.iter().filter(|it| it.to.as_ref() == Some(&it.from)).count();
+    if unmoved * 2 > all {
+        return Err(format!(
+            "{unmoved} of {all} coordinators have not moved, so the outage has another cause"
+        ));
     }
-    if BTreeSet::from_iter(&new).len() < all {
-        return Err("a pod now has the address of a coordinator that cannot be mapped".into());
+    // That pod would become a coordinator that knows nothing.
+    let present: BTreeSet<_> =
+        halls.iter().flat_map(|it| it.addresses.values()).copied().flatten().collect();
+    let is_taken = |it: &&Move| {
+        it.to.is_none() && socket_of(&it.from).is_some_and(|it| present.contains(&it.ip()))
+    };
+    if let Some(Move { from, .. }) = coordinators.iter().find(is_taken) {
+        return Err(format!("another pod now has the address of {from}, which cannot be mapped"));
     }
     Ok(Plan { connection_string: format!("{key}@{}", new.join(",")), coordinators })
 }
@@ -114,7 +132,7 @@ mod tests {
         let ips =
             now.map(|ips| ips.split(' ').filter_map(|ip| ip.parse().ok()).collect::<Vec<_>>());
         let addresses = names.into_iter().zip(ips.iter().map(Vec::as_slice)).collect();
-        plan(&[HallPods { hall: "a", status, addresses }])
+        plan(&[HallPods { hall: "a", status, operators: None, addresses }])
             .map_or_else(|why| why, |it| it.connection_string)
     }
 
@@ -127,7 +145,9 @@ mod tests {
             ),
             (["10.0.0.7", "10.0.0.8", ""], "db:G1@10.0.0.7:4500:tls,10.0.0.8:4501,[fd00::3]:4500"),
             (["10.0.0.7", "", ""], "only 1 of 3 coordinators can be mapped"),
-            (["10.0.0.1", "10.0.0.2", "fd00::3"], "no coordinator has a new address"),
+            (["10.0.0.1", "10.0.0.2", "fd00::3"], "3 of 3 coordinators have not moved"),
+            (["10.0.0.1", "10.0.0.8", "fd00::3"], "2 of 3 coordinators have not moved"),
+            (["10.0.0.2", "", "fd00::9"], "another pod now has the address of 10.0.0.2:4501"),
         ] {
             assert!(outcome(now).starts_with(expected), "{}", outcome(now));
         }

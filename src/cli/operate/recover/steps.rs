@@ -10,7 +10,7 @@ use crate::{
     support::text::shell_word,
 };
 
-const RESTART: &str = r#"echo "$0" >/var/fdb/data/fdb.cluster && pkill fdbserver"#;
+const RESTART: &str = r#"cd /var/fdb/data && cp fdb.cluster fdb.cluster.before && echo "$0" >fdb.cluster && pkill fdbserver"#;
 const OPERATOR: &str = "app=fdb-kubernetes-operator-controller-manager";
 /// The CRD's limit.
 const MAX_SEEDS: usize = 8;

@@ -10,10 +10,12 @@ use crate::{
     cli::operate::halls::Hall,
     kubernetes::{Collection, PodObject},
     model::{ApiError, Kind, Place},
+    value::Format,
 };
 
 pub struct Survey<'a> {
     pub hall: &'a Hall<'a>,
+    operators: Option<String>,
     /// By the pod's name. One that has not started has none.
     pub addresses: BTreeMap<String, Vec<IpAddr>>,
     /// The pods that still announce the address of a Service that has been made anew.
@@ -31,9 +33,14 @@ impl<'a> Survey<'a> {
             api.at(Collection::PODS, namespace).list::<PodObject>(None).await?.unwrap_or_default();
         pods.retain(|pod| pod.metadata.labels.as_ref().is_some_and(|it| cluster.pods.matches(it)));
 
-        let mut survey = Self { hall, addresses: BTreeMap::new(), outdated: Vec::new() };
+        let held = cluster.status.text.as_deref().and_then(|it| Format::ClusterFile.parse(it).ok());
+        let operators = held.and_then(|parsed| parsed.value.generation);
+        let mut survey = Self { hall, operators, addresses: BTreeMap::new(), outdated: Vec::new() };
         for object in pods {
-            let Some(pod) = object.slim(&namespace.into()) else { continue };
+            let Some(pod) = object.slim(&namespace.into()) else {
+                survey.addresses.extend(object.metadata.name.map(|name| (name, Vec::new())));
+                continue;
+            };
             let mut addresses = pod.addresses.to_vec();
             if object.service_ip().is_some() {
                 // The operator names each Service after its pod.
@@ -54,6 +61,7 @@ impl<'a> Survey<'a> {
         let addresses = self.addresses.iter().map(|(pod, ips)| (&**pod, &**ips)).collect();
         Some(HallPods {
             hall: self.hall.name(),
+            operators: self.operators.clone(),
             status: self.hall.sync.status.as_ref()?,
             addresses,
         })
