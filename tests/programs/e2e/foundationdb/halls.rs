@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::operator::{container, grant, pod_security, release};
 use crate::{
-    lab::{Kind, Ran, eventually_within, foundationdb::HALLS, run},
+    lab::{Kind, eventually_within, foundationdb::HALLS},
     namespace::{Namespace, is_ready},
     timing,
 };
@@ -16,6 +16,25 @@ pub const PATIENCE: Duration = Duration::from_mins(10);
 /// The first hall must hold three coordinators by itself until the others have joined.
 const SERVERS: [usize; 3] = [3, 2, 2];
 const CLUSTER_LABEL: &str = "foundationdb.org/fdb-cluster-name";
+
+const PRIVATE_FILES: &str =
+    "cd /dev/shm && cp /var/fdb/data/fdb.cluster one && cp one other || exit";
+/// One client reads the string every 50 ms, while another moves the coordinators.
+const MOVE: &str = r#"
+old=$(grep -v '^#' one)
+(echo option on READ_SYSTEM_KEYS; while sleep 0.05; do printf '%s\n' 'get \xff/coordinators'; done) |
+    timeout 90 stdbuf -oL fdbcli -C other --no-status 2>/dev/null | while read -r line; do
+        case $line in *"$old"*) ;; *" is "*@*) date +%s.%N; printf '%s\n' "$line"; break ;; esac
+    done &
+sleep 1.5; date +%s.%N
+fdbcli -C one --timeout 60 --exec "coordinators $0" >/dev/null; wait"#;
+
+pub struct Change {
+    pub string: String,
+    pub ordered: DateTime<Utc>,
+    /// When a client that was connected all along first read the new string.
+    pub answered: DateTime<Utc>,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Setup {
@@ -117,17 +136,19 @@ impl<'a> Halls<'a> {
         });
     }
 
-    /// In a database pod, with a private copy of its live file. The last line is the time.
-    pub fn fdbcli(&self, commands: &str) -> Ran {
-        let script = r#"cp /var/fdb/data/fdb.cluster /dev/shm/test.cluster &&
-            fdbcli -C /dev/shm/test.cluster --timeout 60 --exec "$0" && date +%s.%N"#;
+    fn exec(&self, script: &str, argument: &str) -> String {
+        let script = format!("{PRIVATE_FILES}\n{script}");
         let exec =
-            ["exec", &self.pods()[0], "-c", "foundationdb", "--", "sh", "-c", script, commands];
-        run(self.namespace.client("kubectl").args(exec))
+            ["exec", &self.pods()[0], "-c", "foundationdb", "--", "sh", "-c", &script, argument];
+        self.namespace.kubectl(&exec)
     }
 
-    /// Tells no operator. Returns the new string, and when the database first answered with it.
-    pub fn move_coordinators(&mut self) -> (String, DateTime<Utc>) {
+    pub fn fdbcli(&self, commands: &str) -> String {
+        self.exec(r#"fdbcli -C one --timeout 60 --exec "$0""#, commands)
+    }
+
+    /// Tells no operator.
+    pub fn move_coordinators(&mut self) -> Change {
         self.changes += 1;
         let address = |hall: &str| {
             let pods = self.pods_of(hall);
@@ -143,12 +164,13 @@ impl<'a> Halls<'a> {
                 ),
             }
         };
-        let read = r"option on READ_SYSTEM_KEYS; get \xff/coordinators";
-        let output = self
-            .fdbcli(&format!("coordinators {}; {read}", HALLS.map(address).join(" ")))
-            .success();
-        let string = output.rsplit_once(" is `").and_then(|(_, rest)| rest.split('\'').next());
-        (string.unwrap().to_owned(), timing::stamp(output.lines().last().unwrap()).unwrap())
+        let output = self.exec(MOVE, &HALLS.map(address).join(" "));
+        let [ordered, answered, line] = output.lines().collect::<Vec<_>>()[..] else {
+            panic!("{output}")
+        };
+        let string = line.rsplit_once(" is `").unwrap().1.trim_end_matches('\'').to_owned();
+        let [ordered, answered] = [ordered, answered].map(|it| timing::stamp(it).unwrap());
+        Change { string, ordered, answered }
     }
 }
 

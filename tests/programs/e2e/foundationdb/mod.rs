@@ -14,12 +14,12 @@ use crate::{
     namespace::Namespace,
     timing::{self, Delays},
 };
-use halls::{Halls, PATIENCE, Setup};
+use halls::{Change, Halls, PATIENCE, Setup};
 use operator::Operator;
 use traffic::Traffic;
 
 /// How long the files are left alone after a change. Looking at them takes the node's CPU.
-const QUIET: Duration = Duration::from_secs(6);
+const QUIET: Duration = Duration::from_secs(4);
 
 pub fn with_addresses(namespace: &Namespace) {
     let team = namespace.team();
@@ -83,11 +83,12 @@ impl<'a> Run<'a> {
     /// Returns how many starts failed, or files stayed stale for `seconds` more than [`QUIET`].
     fn change(&mut self, title: &str, changes: u16, seconds: u32) -> usize {
         let namespace = self.halls.namespace;
-        let [mut mount, mut copy, mut seeds] = [(); 3].map(|()| Delays::default());
+        let [mut mount, mut copy, mut seeds, mut recovery] = [(); 4].map(|()| Delays::default());
         let logged = self.operator.log().len();
         self.traffic.account();
         for _ in 0..changes {
-            let (string, answered) = self.halls.move_coordinators();
+            let Change { string, ordered, answered } = self.halls.move_coordinators();
+            recovery.record(ordered, Some(answered));
             sleep(QUIET);
             self.traffic.start_another();
             let [mounted, copied] = self.traffic.shop.written(&string, seconds);
@@ -110,6 +111,7 @@ impl<'a> Run<'a> {
         println!("    to its writable copy:              {}", copy.summary());
         println!("    to each database pod's seed file:  {}", seeds.summary());
         println!("    {traffic}; the operator met {} conflicts", conflicts.count());
+        println!("    from the order to that answer: {}", recovery.summary());
         mount.stale() + copy.stale() + seeds.stale() + failed
     }
 
@@ -126,11 +128,11 @@ impl<'a> Run<'a> {
     }
 
     fn outlive_every_pod(&self, rescue: impl FnOnce()) {
-        self.halls.fdbcli("writemode on; set treasure gold").success();
+        self.halls.fdbcli("writemode on; set treasure gold");
         self.halls.lose_every_pod();
         rescue();
         self.halls.namespace.hallsync("wait mydb --timeout 3m").success();
-        assert!(self.halls.fdbcli("get treasure").success().contains("`gold'"));
+        assert!(self.halls.fdbcli("get treasure").contains("`gold'"));
         self.halls.wait_until_reconciled(&HALLS);
     }
 }

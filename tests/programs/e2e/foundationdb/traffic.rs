@@ -9,8 +9,7 @@ use crate::{
 };
 
 /// One client for its whole life.
-const COMMIT: &str =
-    "(echo writemode on; while sleep 0.5; do echo set shop 1; done) | fdbcli --no-status";
+const COMMIT: &str = "(echo writemode on; while sleep 0.5; do echo set shop 1; done) | stdbuf -oL fdbcli --no-status";
 const START: &str = "fdbcli --timeout 20 --exec 'writemode on; set start 1'";
 const HEALTH: &str = r#"while sleep 2; do
     fdbcli --timeout 10 --exec 'status json' | grep -A2 '"database_status"' | grep -q '"healthy" : true' &&
