@@ -57,10 +57,6 @@ impl Servers {
             done.into_iter().any(said).then_some(())
         });
     }
-
-    fn status(&self, way: &str) -> Json {
-        serde_json::from_str(&self.fdbcli(way, "status json").stdout).unwrap_or_default()
-    }
 }
 
 impl Backend for Servers {
@@ -97,6 +93,10 @@ impl Backend for Servers {
             let ran = self.fdbcli(way, r"option on READ_SYSTEM_KEYS; get \xff/coordinators");
             Some(ran.stdout.split_once("' is `")?.1.split_once('\'')?.0.to_owned())
         })
+    }
+
+    fn status(&self, way: &str) -> Json {
+        serde_json::from_str(&self.fdbcli(way, "status json").stdout).unwrap_or_default()
     }
 
     fn wait_for_full_recovery(&self, way: &str) {
