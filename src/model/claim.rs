@@ -27,12 +27,17 @@ impl Claim {
     pub fn of(sync: &ConnectionSync, place: &Place) -> Self {
         let (status, label) = (sync.status.as_ref(), place.label(namespace_of(sync)));
         let row = status.and_then(|status| status.targets.iter().find(|row| row.name == label));
+        // One that has accepted a new database speaks for it, even before it has found a way in.
+        let is_an_id = |it: &&String| {
+            !it.is_empty() && status.is_some_and(|status| !status.descriptions.contains(it))
+        };
+        let accepted = Some(&sync.spec.identity).filter(is_an_id);
         let created = sync.metadata.creation_timestamp.as_ref();
         Self {
             namespace: namespace_of(sync).to_owned(),
             name: name_of(sync).to_owned(),
             database: sync.spec.database.clone(),
-            identity: status.and_then(|status| status.identity.clone()),
+            identity: accepted.or_else(|| status?.identity.as_ref()).cloned(),
             created: created.and_then(|time| Timestamp::from_timestamp(time.0.as_second(), 0)),
             stands_aside: row.is_none_or(|row| row.state == TargetState::Refused),
         }
@@ -57,5 +62,25 @@ impl fmt::Display for Claim {
         let Self { namespace, name, database, .. } = self;
         let text = format!("the ConnectionSync {namespace}/{name} of database {database}");
         formatter.write_str(&printable(&text, 400))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::Kind;
+
+    #[test]
+    fn a_hall_claims_for_the_database_that_it_has_accepted() {
+        for (accepted, claimed) in [("", "old"), ("new", "new"), ("mydb", "old")] {
+            let spec = json!({"database": "db", "hall": "a", "source": {}, "identity": accepted});
+            let status = json!({"identity": "old", "descriptions": ["mydb"]});
+            let sync = json!({"metadata": {}, "spec": spec, "status": status});
+            let place = Place::new(Kind::ConfigMap, "shop", "app", None);
+            let claim = Claim::of(&serde_json::from_value(sync).unwrap(), &place);
+            assert_eq!(claim.identity.as_deref(), Some(claimed));
+        }
     }
 }

@@ -34,11 +34,12 @@ fn wrap_fdbcli(lab: &Lab, command: &mut Command, script: &str) {
 }
 
 fn the_database_lists_hallsync_in_that_group(lab: &Lab) {
-    let database = lab.small_foundationdb("mydb");
-    let hall = lab.hall("a", &database.string(), &json!({}));
-    let groups = || database.log_groups().into_iter().collect::<BTreeSet<_>>();
-    for (flags, group) in GROUPS {
-        let mut command = lab.controller_command("a");
+    for ((flags, group), name) in GROUPS.into_iter().zip(["a", "b"]) {
+        // One for each, since a database goes on listing a client that has gone.
+        let database = lab.small_foundationdb("mydb");
+        let hall = lab.hall(name, &database.string(), &json!({"database": name}));
+        let groups = || database.log_groups().into_iter().collect::<BTreeSet<_>>();
+        let mut command = lab.controller_command(name);
         command.args(flags).env(VARIABLE, "inherited");
         if lab.flavour == Flavour::Fdbcli {
             // It is otherwise gone before the database has noticed it.
