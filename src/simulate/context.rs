@@ -255,7 +255,10 @@ impl Kubernetes for Rc<Process> {
                 Err(ApiError::Conflict) => self.fetch(|| Ok(self.hall.entry(&write.place))).await?,
                 written => Some(written.clone()?),
             };
-            self.note_subscriber(index, latest);
+            // As in the real cache, a late reply brings back none that the watch has removed.
+            if self.subscribers.borrow().contains_key(&index) {
+                self.note_subscriber(index, latest);
+            }
             written
         } else if write.place.kind == Kind::Cluster {
             let sent = self.send_copy(index, write.clone(), |hall, _| hall.cluster());

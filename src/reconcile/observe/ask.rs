@@ -99,13 +99,10 @@ impl<C: Clock, D: Database> Asker<'_, C, D> {
                     continue;
                 }
             };
-            let differs =
-                |other: &Reached| other.reply.answer.identity != first.reply.answer.identity;
-            let mut dissent = results.filter_map(|result| ready(result.ok().filter(differs)));
-            return match self.clock.within(HEAD_START, dissent.next()).await.flatten() {
-                Some(other) => Err(disagreement([&first, &other])),
-                None => Ok(first),
-            };
+            let others = results.take_until(self.clock.sleep(HEAD_START));
+            let others: Vec<_> = others.filter_map(|result| ready(result.ok())).collect().await;
+            let dissent = disagreement(others.iter().chain([&first]).collect());
+            return dissent.map_or(Ok(first), Err);
         }
         failures.sort_by_cached_key(|failure| failure.way.to_string());
         let diagnosis = match ways.first() {
@@ -155,13 +152,17 @@ fn no_answer(failures: Vec<Failure>) -> NoAnswer {
     none
 }
 
-fn disagreement(mut both: [&Reached; 2]) -> NoAnswer {
-    both.sort_by_key(|reached| reached.way.to_string());
+/// It names the same two ways whichever answered first, so that status does not churn.
+fn disagreement(mut all: Vec<&Reached>) -> Option<NoAnswer> {
+    all.sort_by_cached_key(|reached| reached.way.to_string());
+    let first = *all.first()?;
+    let differs = |other: &&Reached| other.reply.answer.identity != first.reply.answer.identity;
+    let both = [first, all.into_iter().find(differs)?];
     let [one, other] =
         both.map(|r| format!("{} leads to database {}", r.way, r.reply.answer.identity));
     let stranger = Stranger {
         identity: both[0].reply.answer.identity.clone(),
         explanation: format!("Nothing is pinned yet, and the ways in disagree: {one}, but {other}"),
     };
-    NoAnswer { stranger: Some(stranger), ..NoAnswer::default() }
+    Some(NoAnswer { stranger: Some(stranger), ..NoAnswer::default() })
 }

@@ -24,7 +24,7 @@ fn holds_but_for(bug: Bug, text: &str) {
 fn every_seed_that_once_failed_passes() {
     for seed in [
         32, 57, 894, 1326, 1486, 6459, 14758, 15751, 19856, 29227, 29780, 76082, 151_025, 398_028,
-        660_695, 771_464, 913_688, 928_983,
+        660_695, 771_464, 913_688, 928_983, 1693, 266_163, 277_273, 362_480,
     ] {
         assert_eq!(run(None, seed, None).violation, None, "seed {seed}");
     }
