@@ -47,6 +47,9 @@ pub fn one_healthy(lab: &Lab) -> Vec<Row> {
     };
     let alone = healthy.time_repairs(Healthy::spoil);
 
+    // Another hall, since one whose copy is spoilt a fourth time backs off.
+    healthy.hall = lab.hall("b", &healthy.string, &json!({"interval": "10s"}));
+    healthy.hall.sync.wait_for("InSync");
     let unreachable = unreachable_halls(lab, UNREACHABLE);
     let among = healthy.time_repairs(Healthy::spoil);
     for sync in &unreachable {
