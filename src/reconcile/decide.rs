@@ -32,8 +32,6 @@ use crate::{
 const DEAD_END_LIFETIME: Duration = Duration::from_secs(30);
 const SUBSCRIBER_RETRY: Duration = Duration::from_secs(10);
 const UNPARSED: &str = "its value does not parse";
-const NO_SEPARATOR: &str = "it is stale, and does not show what to put between addresses; write two with \
-    no comment between them, or set `separator` on a listed target";
 
 pub fn decide(snapshot: &Snapshot, answers: &Answers, memory: &Memory, now: Tick) -> Plan {
     let reached = answers.database.as_ref().ok();
@@ -283,12 +281,10 @@ impl Rule<'_> {
                 let before = span.separator().is_none().then(|| target.last_replaced()).flatten();
                 let before = before.as_deref().and_then(|it| Span::separator_in(target.format, it));
                 let new = span.replace(wanted, separator.or(before));
+                let why = new.as_ref().err().copied();
+                let state = if why.is_some() { State::Refused } else { State::Stale };
                 let replaces = Some(span.as_str().into());
-                let repair = new.map(|new| Repair { text: new.into(), replaces });
-                let (state, why) = match repair {
-                    Some(_) => (State::Stale, None),
-                    None => (State::Refused, Some(NO_SEPARATOR)),
-                };
+                let repair = new.ok().map(|new| Repair { text: new.into(), replaces });
                 Finding { repair, other_value: Some(span.value), ..finding(state, why) }
             }
             Err(_) if target.is_operators() => afresh(State::Stale, Some(UNPARSED)),

@@ -17,6 +17,11 @@ use super::{
     scan::{self, Address},
 };
 
+const NO_SEPARATOR: &str = "it is stale, and does not show what to put between addresses; write two with \
+    no comment between them, or set `separator` on a listed target";
+const NO_QUOTES: &str =
+    "it is stale, and an IPv6 address would break its YAML; put its addresses in quotes";
+
 pub struct Span<'a> {
     text: &'a str,
     range: Range<usize>,
@@ -127,9 +132,13 @@ impl<'a> Span<'a> {
         self.style.as_ref()?.separator
     }
 
-    /// The whole value with `wanted` in this span. `None` if that takes a separator, and neither
-    /// the value nor `fallback` has one.
-    pub fn replace(&self, wanted: &Spelling, fallback: Option<&str>) -> Option<String> {
+    /// The whole value with `wanted` in this span, or why that cannot be spelled. `fallback` is the
+    /// separator for a value that shows none.
+    pub fn replace(
+        &self,
+        wanted: &Spelling,
+        fallback: Option<&str>,
+    ) -> Result<String, &'static str> {
         let new = match &self.style {
             None => wanted.text.to_string(),
             Some(Style { separator, schemes, is_plain, omits }) => {
@@ -143,11 +152,20 @@ impl<'a> Span<'a> {
                 let mut seen = BTreeSet::new();
                 let members: Vec<_> = members.filter(|it| seen.insert(*it)).collect();
                 let comma = (*is_plain || members.len() == 1).then_some(",");
-                members.join(separator.or(fallback).or(comma)?)
+                members.join(separator.or(fallback).or(comma).ok_or(NO_SEPARATOR)?)
             }
         };
-        Some([&self.text[..self.range.start], &new, &self.text[self.range.end..]].concat())
+        let whole = [&self.text[..self.range.start], &new, &self.text[self.range.end..]].concat();
+        // An IPv6 address's brackets are the only part of a string that YAML may take for syntax.
+        let is_broken = new.contains('[') && is_yaml(self.text) && !is_yaml(&whole);
+        if is_broken { Err(NO_QUOTES) } else { Ok(whole) }
     }
+}
+
+/// Almost any text is a YAML scalar, so that does not count.
+fn is_yaml(text: &str) -> bool {
+    let documents = serde_saphyr::from_multiple::<serde_json::Value>(text);
+    documents.is_ok_and(|all| all.iter().any(|it| it.is_object() || it.is_array()))
 }
 
 impl Answer {

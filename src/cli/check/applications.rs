@@ -139,7 +139,7 @@ pub fn of_literal(
     }
     // The rest of a longer value may hold a password.
     let plain = span.filter(|span| span.as_str() == variable.value.trim());
-    if let Some(new) = answer.and_then(|answer| plain?.replace(&answer.string, None))
+    if let Some(new) = answer.and_then(|answer| plain?.replace(&answer.string, None).ok())
         && state == TargetState::Stale
         && ROLLED.contains(&kind)
     {

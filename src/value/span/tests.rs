@@ -1,4 +1,5 @@
 use proptest::{prelude::*, test_runner::RngSeed};
+use serde_json::{Value as Json, json};
 
 use super::*;
 use crate::value::{Member, Publishing, Roster};
@@ -34,7 +35,11 @@ fn repaired(format: Format, text: &str, answer: &Answer, separator: Option<&str>
     let wanted = answer.spelled_as(format).unwrap();
     match Span::find(format, text, &footprint, Some(answer)) {
         Ok(span) if span.value == wanted.value => text.to_owned(),
-        Ok(span) => span.replace(wanted, separator).unwrap_or("no separator".into()),
+        Ok(span) => match span.replace(wanted, separator) {
+            Ok(new) => new,
+            Err(NO_QUOTES) => "no quotes".to_owned(),
+            Err(_) => "no separator".to_owned(),
+        },
         Err(Miss::Several(lines)) => format!("lines {lines:?}"),
         Err(_) => "foreign".to_owned(),
     }
@@ -60,6 +65,9 @@ const SPELLINGS: &[[&str; 4]] = &[
     ["\u{feff}é = ", "", "|", ""],
 ];
 
+const WRITERS: &[fn(&Json) -> String] =
+    &[|it| it.to_string(), |it| format!("{it:#}"), |it| serde_saphyr::to_string(it).unwrap()];
+
 fn spelled([before, scheme, separator, after]: [&str; 4], names: &[&str]) -> String {
     let entries: Vec<_> = names.iter().map(|name| format!("{scheme}{name}:2379")).collect();
     [before, &entries.join(separator), after].concat()
@@ -83,6 +91,29 @@ proptest! {
         prop_assert!(answer.is_held_in(Format::Endpoints, &new));
         let reversed: Vec<_> = after.iter().rev().copied().collect();
         prop_assert!(answer.is_held_in(Format::Endpoints, &spelled(spelling, &reversed)));
+    }
+
+    #[test]
+    fn a_document_still_parses_and_differs_only_in_its_list(
+        write in proptest::sample::select(WRITERS),
+        scheme in "(http://)?",
+        note in "[ -~é\n]{0,20}",
+        before in proptest::sample::subsequence(&["b", "c.example", "d"], 1..=3),
+        after in proptest::sample::subsequence(&["[fd00::1]", "b", "c.example"], 0..=3),
+    ) {
+        let [before, after] = [before, after].map(|names| [vec!["a"], names].concat());
+        let document = |names: &[&str]| {
+            let list: BTreeSet<_> = names.iter().map(|it| format!("{scheme}{it}:2379")).collect();
+            json!({"api": "https://api.example.com:443", "etcd": {"at": list}, "note": note})
+        };
+        let [old, ideal] = [&before, &after].map(|names| write(&document(names)));
+        let new = repaired(Format::Endpoints, &old, &etcd(&after, &[]), None);
+        if new == "no quotes" {
+            prop_assert!(!old.contains(":2379\"") && ideal.contains("]:2379\""), "{}", old);
+        } else {
+            // JSON is YAML too.
+            prop_assert_eq!(serde_saphyr::from_str(&new).ok(), Some(document(&after)), "{}", new);
+        }
     }
 
     #[test]
@@ -154,6 +185,22 @@ fn what_is_in_doubt_is_left_alone() {
             outcome,
             "{text}"
         );
+    }
+}
+
+#[test]
+fn an_ipv6_address_never_breaks_yaml() {
+    for (old, new) in [
+        ("at:\n- a:2379\n- b:2379\n", "no quotes"),
+        ("at: a:2379,b:2379", "no quotes"),
+        ("x: 1\n---\nat: [http://a:2379, http://b:2379]", "no quotes"),
+        ("at: [a:2379, b:2379]", "no quotes"),
+        ("at: 'a:2379,b:2379'", "at: '[fd00::1]:2379,a:2379'"),
+        ("at: http://a:2379,http://b:2379", "at: http://[fd00::1]:2379,http://a:2379"),
+        ("x=1\nat=a:2379,b:2379", "x=1\nat=[fd00::1]:2379,a:2379"),
+        ("a:2379,b:2379", "[fd00::1]:2379,a:2379"),
+    ] {
+        assert_eq!(repaired(Format::Endpoints, old, &etcd(&["a", "[fd00::1]"], &[]), None), new);
     }
 }
 
