@@ -18,6 +18,11 @@ pub use status::*;
 /// On a FoundationDBCluster: the database that it is a part of.
 pub const DATABASE_LABEL: &str = "hallsync.dev/database";
 
+/// What a database without that label is called. A description alone is not unique across namespaces.
+pub fn default_database_name(namespace: &str, description: &str) -> String {
+    format!("{namespace}.{description}")
+}
+
 /// On a ConfigMap: the database whose string it wants.
 pub const SUBSCRIBE_LABEL: &str = "hallsync.dev/subscribe";
 

@@ -104,6 +104,11 @@ impl ConnectionSyncStatus {
         self.conditions.iter().find(|condition| condition.kind == "Ready")
     }
 
+    /// Whether its string and identity are from its last reconcile, rather than remembered.
+    pub fn is_answered(&self) -> bool {
+        self.ready().is_some_and(|it| it.status != Truth::Unknown) && self.failed_ways.is_empty()
+    }
+
     /// Ready's status and reason at `now`. A dead controller cannot withdraw its verdict, so it expires.
     pub fn verdict_at(&self, now: Timestamp) -> (Truth, &str) {
         let is_valid = self.valid_until.is_some_and(|until| now < until);

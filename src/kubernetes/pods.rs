@@ -1,6 +1,10 @@
 //! Pods as they arrive, and in their slim form.
 
-use std::{collections::BTreeSet, net::IpAddr, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    rc::Rc,
+};
 
 use k8s_openapi::api::core::v1::{EnvFromSource, EnvVar, KeyToPath, PodIP, VolumeProjection};
 use serde::Deserialize;
@@ -10,7 +14,7 @@ use super::{
     wire::{Lean, report_on},
 };
 use crate::{
-    api::{StaleClient, annotation, annotation_of},
+    api::{Selector, StaleClient, annotation, annotation_of},
     model::{Delivery, Kind, Pod, Use},
     support::{clock::Tick, text::printable},
 };
@@ -91,6 +95,10 @@ impl PodObject {
                 Some(Variable { container: container.name.clone(), name, value })
             })
         })
+    }
+
+    pub fn is_selected_by(&self, selector: &Selector) -> bool {
+        selector.matches(self.metadata.labels.as_ref().unwrap_or(&BTreeMap::new()))
     }
 
     fn is_over(&self) -> bool {

@@ -72,7 +72,7 @@ pub struct Connection {
     sources: Rc<Sources>,
     pub access: Access,
     priority: Cell<Priority>,
-    /// Ask from inside these, one after another.
+    /// Ask from inside the first of these that works.
     pub pods: Vec<InPod>,
 }
 

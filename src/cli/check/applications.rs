@@ -9,7 +9,10 @@ use super::{
     subject::Subject,
 };
 use crate::{
-    api::{ConnectionSync, SUBSCRIBE_LABEL, TargetState, TargetStatus, annotation, namespace_of},
+    api::{
+        ConnectionSync, SUBSCRIBE_LABEL, TargetState, TargetStatus, annotation,
+        default_database_name, namespace_of,
+    },
     cli::{
         overview::FoundCopy,
         sites::{self, Remarks, Site, Sites, as_yours},
@@ -22,8 +25,11 @@ use crate::{
 /// The kinds whose pods `kubectl set env` replaces.
 const ROLLED: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
 
-/// They only refine advice, so it is no matter if they cannot be listed.
-pub async fn installed(sites: &[Site<'_>]) -> Vec<ConnectionSync> {
+/// They only refine the advice for a copy, so it is no matter if they cannot be listed.
+pub async fn installed(sites: &[Site<'_>], inventory: &Inventory) -> Vec<ConnectionSync> {
+    if inventory.copies.is_empty() {
+        return Vec::new();
+    }
     let listed = sites::syncs(sites, &mut Remarks::default()).await;
     listed.into_iter().map(|(_, sync)| sync).collect()
 }
@@ -52,7 +58,7 @@ impl<'a> Subscription<'a> {
         let is_labelled = operated.clone().any(|it| it.label().is_some());
         let name = grouping::name(halls);
         let database = match namespaces.first() {
-            Some(namespace) if !is_labelled => format!("{namespace}.{name}"),
+            Some(namespace) if !is_labelled => default_database_name(namespace, &name),
             _ if name.is_empty() => "DATABASE".to_owned(),
             _ => name,
         };

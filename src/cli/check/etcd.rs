@@ -7,7 +7,7 @@ use futures::future::join_all;
 use super::{
     applications::{self, Subscription},
     audit::{Audited, Auditor},
-    inventory::Inventory,
+    inventory::{Inventory, text_of},
     mending,
     subject::Subject,
     target::Target,
@@ -52,6 +52,13 @@ impl Options {
         };
         Subject::new(context, namespace, "", SourceSpec { etcd: Some(etcd), foundation_db: None })
     }
+
+    /// A hall with no copy.
+    fn bare_subject(&self) -> Subject {
+        let mut subject = self.subject(None, "");
+        "etcd".clone_into(&mut subject.sync.spec.hall);
+        subject
+    }
 }
 
 pub async fn audit(
@@ -64,10 +71,8 @@ pub async fn audit(
 ) -> Vec<Database> {
     let auditor = Auditor::dialling(credentials, clients, None);
     let sites = wanted.connect(remarks).await;
-    let mut bare = options.subject(None, "");
-    "etcd".clone_into(&mut bare.sync.spec.hall);
-    // This answer only picks out the copies. Each hall is judged by one that is asked for later.
-    let bare = with_progress("Asking etcd", auditor.audit(bare, None)).await;
+    // This answer only picks out the copies. They are judged by one that is asked for after them.
+    let bare = with_progress("Asking etcd", auditor.audit(options.bare_subject(), None)).await;
     let reading = async {
         if targets.is_empty() {
             let marks = marks(options, bare.answer());
@@ -78,7 +83,7 @@ pub async fn audit(
         }
     };
     let inventory = with_progress("Reading the ConfigMaps", reading).await;
-    let installed = applications::installed(&sites).await;
+    let installed = applications::installed(&sites, &inventory).await;
     let notes = match (inventory.copies.is_empty(), targets.is_empty()) {
         (true, _) => {
             Some("No ConfigMap names a member. Name a list of dead addresses with --target.")
@@ -97,13 +102,11 @@ pub async fn audit(
             .map(|subject| auditor.audit(subject, None));
         futures::join!(join_all(halls), health)
     };
-    let (mut halls, health) = with_progress("Comparing", judging).await;
+    let (halls, health) = with_progress("Comparing", judging).await;
     let subscription = Subscription::to(&halls, &installed);
     let listed = |hall| applications::of_targets(hall, &inventory, &subscription, wanted);
-    let copies = halls.iter().flat_map(listed).chain(literals(&inventory, &bare, wanted)).collect();
-    if halls.is_empty() {
-        halls.push(bare);
-    }
+    let literals = literals(&inventory, halls.iter().find_map(Audited::answer), wanted);
+    let copies = halls.iter().flat_map(listed).chain(literals).collect();
     let mut database = mending::database("etcd".to_owned(), &halls, wanted);
     database.set_copies(copies);
     database.notes.extend(notes.map(Into::into));
@@ -113,7 +116,7 @@ pub async fn audit(
     vec![database]
 }
 
-/// A hall for each namespace that has a copy.
+/// A hall for each namespace that has a copy, and at least one.
 fn subjects(
     options: &Options,
     inventory: &Inventory,
@@ -121,20 +124,20 @@ fn subjects(
 ) -> impl Iterator<Item = Subject> {
     let mut subjects = BTreeMap::new();
     for ((context, place), read) in &inventory.copies {
-        let text = read.as_ref().ok().and_then(|entry| entry.as_ref()?.text.as_deref());
-        let format = format_of(place.key.as_deref(), text.unwrap_or_default(), answer);
+        let format = format_of(place.key.as_deref(), text_of(read), answer);
         subjects
             .entry((context, &place.namespace))
             .or_insert_with(|| options.subject(context.as_deref(), &place.namespace))
             .list(place.clone(), format, read.clone());
     }
-    subjects.into_values()
+    let bare = subjects.is_empty().then(|| options.bare_subject());
+    subjects.into_values().chain(bare)
 }
 
-fn literals(inventory: &Inventory, bare: &Audited, sites: &Sites) -> Vec<FoundCopy> {
+fn literals(inventory: &Inventory, answer: Option<&Answer>, sites: &Sites) -> Vec<FoundCopy> {
     let judged = inventory.literals.iter().filter_map(|literal| {
-        let span = clients_list(&literal.0.variable.value, bare.answer())?;
-        Some(applications::of_literal(literal, Some(&span), bare.answer(), sites))
+        let span = clients_list(&literal.0.variable.value, answer)?;
+        Some(applications::of_literal(literal, Some(&span), answer, sites))
     });
     judged.collect()
 }

@@ -7,7 +7,7 @@ use super::{
     attribution::{Attribution, Owner, values_in},
     audit::{Audited, Auditor},
     commands, grouping,
-    inventory::Inventory,
+    inventory::{Inventory, text_of},
     subject::Subject,
 };
 use crate::{
@@ -42,10 +42,6 @@ struct Measure<'a> {
     footprint: Footprint,
     /// What its halls hold.
     held: Vec<Value>,
-}
-
-fn text_of(read: &Read<Entry>) -> &str {
-    read.as_ref().ok().and_then(|entry| entry.as_ref()?.text.as_deref()).unwrap_or_default()
 }
 
 impl Search<'_> {

@@ -51,11 +51,7 @@ pub async fn audit(options: &Options, remarks: &mut Remarks) -> Vec<Database> {
     }
     let reading = take_inventory(&sites, &options.targets, &subjects, remarks);
     let inventory = with_progress("Looking for applications' copies", reading).await;
-    let installed = if inventory.copies.is_empty() {
-        Vec::new()
-    } else {
-        applications::installed(&sites).await
-    };
+    let installed = applications::installed(&sites, &inventory).await;
 
     let auditor = Auditor::dialling(
         Credentials::default(),

@@ -23,6 +23,10 @@ pub fn holds_a_string(key: Option<&str>, text: &str) -> bool {
             || Format::ClusterFile.parse(text).is_ok_and(|it| !it.value.may_be_a_login()))
 }
 
+pub fn text_of(read: &Read<Entry>) -> &str {
+    read.as_ref().ok().and_then(|entry| entry.as_ref()?.text.as_deref()).unwrap_or_default()
+}
+
 /// The kubeconfig context, or the saved file, that something was found in.
 type Context = Option<String>;
 

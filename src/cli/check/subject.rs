@@ -74,10 +74,10 @@ impl Subject {
     /// Keeps those of `pods` that belong to its FoundationDBCluster.
     pub fn select_pods(&mut self, pods: Result<&[PodObject], &ApiError>) {
         let Some(cluster) = &self.cluster else { return };
-        let (namespace, no_labels) = (Rc::from(self.namespace()), BTreeMap::new());
+        let namespace = Rc::from(self.namespace());
         let belongs = |pod: &&PodObject| {
             pod.metadata.namespace.as_deref() == Some(&namespace)
-                && cluster.pods.matches(pod.metadata.labels.as_ref().unwrap_or(&no_labels))
+                && pod.is_selected_by(&cluster.pods)
         };
         self.pods = pods.map_err(Clone::clone).map(|pods| {
             pods.iter()

@@ -67,13 +67,13 @@ struct Exchange<'a> {
     /// Every word that has stood since the first request, since another command may overwrite ours.
     words: BTreeSet<String>,
     asked_at: Option<Instant>,
-    has_echoed: bool,
     error: Option<ApiError>,
 }
 
 impl Exchange<'_> {
     fn echo(&self) -> Option<&ConnectionSyncStatus> {
-        self.hall.sync.status.as_ref().filter(|_| self.has_echoed)
+        let status = self.hall.sync.status.as_ref()?;
+        self.words.contains(status.observed_verify.as_ref()?).then_some(status)
     }
 
     fn is_forbidden(&self) -> bool {
@@ -100,8 +100,6 @@ impl Exchange<'_> {
 
     fn take_in(&mut self, sync: ConnectionSync) {
         self.words.extend(verify_of(&sync).map(Into::into));
-        let echoed = sync.status.as_ref().and_then(|status| status.observed_verify.as_ref());
-        self.has_echoed = echoed.is_some_and(|word| self.words.contains(word));
         self.hall.sync = sync;
     }
 
@@ -175,10 +173,7 @@ pub async fn make(
     timeout: Duration,
     mut remarks: Remarks,
 ) -> anyhow::Result<Exit> {
-    let exchange = |hall| {
-        let (words, asked_at, has_echoed, error) = Default::default();
-        Exchange { hall, words, asked_at, has_echoed, error }
-    };
+    let exchange = |hall| Exchange { hall, words: BTreeSet::new(), asked_at: None, error: None };
     let mut exchanges: Vec<_> = halls.into_iter().map(exchange).collect();
     let awaited = RefCell::new("every hall".to_owned());
     let asking = async {

@@ -48,8 +48,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
 
 /// The identity and the string that the hall has just been answered with.
 fn answer(status: &ConnectionSyncStatus) -> Option<(&String, &String)> {
-    let is_answered = status.ready()?.status != Truth::Unknown && status.failed_ways.is_empty();
-    status.identity.as_ref().zip(status.connection_string.as_ref()).filter(|_| is_answered)
+    status.identity.as_ref().zip(status.connection_string.as_ref()).filter(|_| status.is_answered())
 }
 
 impl Request for Options {

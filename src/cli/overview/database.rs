@@ -82,7 +82,7 @@ impl Hall {
         let status = sync.status.clone().unwrap_or_default();
         let (ready, reason) = verdict_of(sync, now);
         let message = status.ready().and_then(|ready| Message::parse(&ready.message));
-        let is_answered = ready != Truth::Unknown && status.failed_ways.is_empty();
+        let is_answered = ready != Truth::Unknown && status.is_answered();
         let answer = || {
             Some(Answer {
                 connection_string: status.connection_string.clone()?,

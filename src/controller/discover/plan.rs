@@ -11,7 +11,7 @@ use serde_json::{Value as Json, json};
 use crate::{
     api::{
         ConnectionSync, ConnectionSyncSpec, DATABASE_LABEL, Mode, SourceSpec, annotation_of,
-        name_of, namespace_of,
+        default_database_name, name_of, namespace_of,
     },
     model::Cluster,
     value::Format,
@@ -39,7 +39,8 @@ impl Discovered {
         let labelled = cluster.labels.get(DATABASE_LABEL).filter(|name| !name.is_empty()).cloned();
         Some(Self {
             version: RECORD_VERSION,
-            database: labelled.or_else(|| Some(format!("{namespace}.{}", description()?)))?,
+            database: labelled
+                .or_else(|| Some(default_database_name(namespace, &description()?)))?,
             hall: cluster.hall.clone().unwrap_or_else(|| DEFAULT_HALL.to_owned()),
             mode,
         })

@@ -9,7 +9,10 @@ use crate::{
 };
 
 pub fn tests() -> Vec<Test> {
-    tests![one_command_mends_every_stale_key_of_an_object_and_no_other]
+    tests![
+        one_command_mends_every_stale_key_of_an_object_and_no_other,
+        a_clients_variable_is_named_and_a_members_own_is_not,
+    ]
 }
 
 fn one_command_mends_every_stale_key_of_an_object_and_no_other(lab: &Lab) {
@@ -33,4 +36,21 @@ fn one_command_mends_every_stale_key_of_an_object_and_no_other(lab: &Lab) {
     assert_eq!(mend(&["--target", "app:dead"])["dead"], current);
     let output = check(&["--target", "app:note"]).exited_with(1).stdout;
     assert!(output.contains("Foreign") && suggested(&output).is_empty(), "{output}");
+}
+
+fn a_clients_variable_is_named_and_a_members_own_is_not(lab: &Lab) {
+    let mut etcd = lab.etcd(2);
+    let (old, own) = (etcd.endpoints(), etcd.members[0].client_url());
+    let variables = [("ETCD", &old), ("ETCD_ADVERTISE_CLIENT_URLS", &own)];
+    let variables = variables.map(|(name, value)| json!({"name": name, "value": value}));
+    let spec = json!({"containers": [{"name": "main", "image": "none", "env": variables}]});
+    lab.objects(Kind::Pod).create(&json!({"metadata": {"name": "shop"}, "spec": spec}));
+    let check = || cli(lab, "check", &["--etcd-endpoints", &own, "-o", "json"]);
+    check().success();
+
+    etcd.add_member();
+    let copies = check().exited_with(1).json()["databases"][0]["copies"].take();
+    let [copy] = &copies.as_array().unwrap()[..] else { panic!("{copies}") };
+    assert_eq!(copy["name"], format!("pod/{}/shop:ETCD", lab.namespace));
+    assert_eq!((&copy["state"], &copy["pods"]), (&json!("Stale"), &json!(["shop"])));
 }

@@ -31,7 +31,7 @@ impl<'a> Survey<'a> {
             cluster.ok_or_else(|| ApiError::Failed(format!("fdb/{name} does not exist")))?;
         let mut pods =
             api.at(Collection::PODS, namespace).list::<PodObject>(None).await?.unwrap_or_default();
-        pods.retain(|pod| pod.metadata.labels.as_ref().is_some_and(|it| cluster.pods.matches(it)));
+        pods.retain(|pod| pod.is_selected_by(&cluster.pods));
 
         let held = cluster.status.text.as_deref().and_then(|it| Format::ClusterFile.parse(it).ok());
         let operators = held.and_then(|parsed| parsed.value.generation);
