@@ -58,6 +58,12 @@ impl Csync {
         self.objects.patch(&self.name, &json!({"spec": patch}));
     }
 
+    /// As if its controller had been dead for long.
+    pub fn expire(&self) {
+        let status = json!({"status": {"validUntil": "2020-01-01T00:00:00Z"}});
+        self.objects.patch(&format!("{}/status", self.name), &status);
+    }
+
     pub fn check_now(&self) {
         self.objects.annotate(&self.name, "hallsync.dev/check-now", random_name("now"));
     }

@@ -1,10 +1,12 @@
 //! Pods that mount a copy, and that no selector names.
 
+use std::time::Duration;
+
 use serde_json::{Value as Json, json};
 
 use super::config_map_target;
 use crate::{
-    lab::{Controller, Kind, Lab, eventually, eventually_eq, run},
+    lab::{Controller, Kind, Lab, Proxy, eventually, eventually_eq, run, stays},
     runner::Test,
 };
 
@@ -12,6 +14,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         every_pod_that_mounts_a_consenting_copy_is_refreshed_and_no_other,
         pods_are_refreshed_when_someone_else_wrote_the_right_value_but_not_in_observe,
+        a_replica_that_loses_the_lease_drops_the_pods_that_were_waiting,
         status_counts_the_mounting_pods_and_times_the_last,
         an_operator_that_does_not_pass_a_repair_on_is_woken_again_until_it_does,
     ]
@@ -92,6 +95,29 @@ fn pods_are_refreshed_when_someone_else_wrote_the_right_value_but_not_in_observe
     hall.sync.change_spec(&json!({"mode": "Repair"}));
     eventually_eq("the pods", &["storage"], || refreshed(lab, &lab.namespace));
     assert!(lab.writes().iter().all(|write| write.resource != "configmaps"));
+}
+
+/// It would not hear of a pause.
+fn a_replica_that_loses_the_lease_drops_the_pods_that_were_waiting(lab: &Lab) {
+    const PODS: usize = 30;
+    let mut database = lab.foundationdb();
+    let hall = lab.hall("a", &database.string(), &json!({}));
+    (0..PODS).for_each(|it| lab.mounting_pod(&lab.namespace, &format!("p{it}"), &hall.config_map));
+    let proxy = Proxy::start(&lab.site, &lab.kubernetes.kubeconfig);
+    let mut command = lab.controller_command("a");
+    command.args(["--refresh-mounts", "--leader-elect"]).env("KUBECONFIG", &proxy.kubeconfig);
+    let controller = lab.start_controller(command);
+    let mounting = || hall.sync.status()["targets"][1]["pods"]["mounting"].take();
+    eventually_eq("the pods", &PODS, mounting);
+
+    proxy.hold_writes("/pods/");
+    database.move_coordinators();
+    proxy.wait_for_a_held_write();
+    let taken = json!({"spec": {"holderIdentity": "another", "leaseDurationSeconds": 3600}});
+    lab.objects(Kind::Lease).patch("hallsync-a", &taken);
+    eventually_eq("whether it leads", &Some(0.0), || controller.metric("hallsync_leader", &[]));
+    proxy.heal();
+    stays(Duration::from_secs(3), "the rest", || refreshed(lab, &lab.namespace).len() < PODS);
 }
 
 fn status_counts_the_mounting_pods_and_times_the_last(lab: &Lab) {

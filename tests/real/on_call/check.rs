@@ -2,11 +2,11 @@
 
 use std::{fs, os::unix::fs::symlink, path::Path, sync::Arc};
 
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
 use super::{
-    Incident, account, assert_shows, bare_hall, before_fdbcli, cli, needing_a_terminal,
-    on_a_terminal, read_json, reasons, suggested,
+    Incident, account, assert_shows, bare_hall, before_fdbcli, cli, far_and_near,
+    needing_a_terminal, on_a_terminal, reasons, suggested,
 };
 use crate::{
     lab::{
@@ -125,17 +125,7 @@ fn it_needs_no_crd_and_only_read_rights_and_spans_clusters(lab: &Lab) {
     let mut database = lab.foundationdb();
     let stale = bare_hall(&far, "a", &database.string());
     bare_hall(lab, "b", &database.move_coordinators());
-    let join = |paths: [std::path::PathBuf; 2]| {
-        let mut joined = json!({"contexts": [], "clusters": [], "users": []});
-        for (name, path) in ["far away", "near"].into_iter().zip(paths) {
-            let text = read_json(&path).to_string().replace("\"lab\"", &format!("\"{name}\""));
-            let one: Json = serde_json::from_str(&text).unwrap();
-            for (list, entries) in joined.as_object_mut().unwrap() {
-                entries.as_array_mut().unwrap().push(one[list][0].clone());
-            }
-        }
-        lab.site.file("both", joined.to_string())
-    };
+    let join = |paths| far_and_near(lab, paths);
     let readers = join([&far, lab].map(|lab| reader(lab, &["configmaps"])));
     let hallsync = |command: &str, more: &[&str]| {
         let mut command = lab.hallsync(&[command, "--context", "far away", "--context", "near"]);

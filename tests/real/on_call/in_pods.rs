@@ -4,9 +4,13 @@ use std::{fs, net::Ipv4Addr, path::PathBuf};
 
 use serde_json::json;
 
-use super::{Incident, assert_shows, cli, text};
+use super::{Incident, assert_shows, bare_hall, cli, text};
 use crate::{
-    lab::{FoundationDb, Kind, Lab, eventually, foundationdb::HALLS, run, write_script},
+    lab::{
+        Authority, Controller, FoundationDb, Hall, Kind, Lab, Ran, eventually,
+        foundationdb::{Blueprint, HALLS},
+        run, write_script,
+    },
     runner::Test,
 };
 
@@ -14,8 +18,13 @@ pub fn tests() -> Vec<Test> {
     let on_every_flavour = on_foundationdb![
         recover_maps_the_coordinators_to_their_pods_new_addresses,
         exec_asks_from_a_pod_that_works_and_leaves_nothing_behind,
+        exec_uses_the_pods_own_certificate,
     ];
-    [tests![recover_follows_services_that_were_made_anew], on_every_flavour].concat()
+    let on_the_stand_in = tests![
+        recover_follows_services_that_were_made_anew,
+        recover_covers_a_hall_whose_controller_is_down_but_needs_one_that_runs,
+    ];
+    [on_the_stand_in, on_every_flavour].concat()
 }
 
 const SERVICE: Kind = Kind::Other("v1", "Service", "services");
@@ -36,16 +45,22 @@ fn place_pods(lab: &Lab, database: &FoundationDb) {
     }
 }
 
-fn recover_maps_the_coordinators_to_their_pods_new_addresses(lab: &Lab) {
-    let mut database = lab.foundationdb();
-    place_pods(lab, &database);
+/// Returns once each knows which of its pods is a coordinator.
+fn recording_halls(lab: &Lab, database: &FoundationDb) -> ([Hall; 3], [Controller; 3]) {
+    place_pods(lab, database);
     let halls = HALLS.map(|name| lab.hall(name, &database.string(), &json!({})));
-    let mut controllers = HALLS.map(|hall| lab.controller(hall));
+    let controllers = HALLS.map(|hall| lab.controller(hall));
     for hall in &halls {
         eventually("the record", || {
             hall.sync.status()["coordinators"][0]["pod"].as_str().map(drop)
         });
     }
+    (halls, controllers)
+}
+
+fn recover_maps_the_coordinators_to_their_pods_new_addresses(lab: &Lab) {
+    let mut database = lab.foundationdb();
+    let (halls, mut controllers) = recording_halls(lab, &database);
     let refusal = || cli(lab, "recover", &["mydb"]).exited_with(1).stderr;
     assert_shows(&refusal(), &["answers hall a"]);
 
@@ -80,6 +95,24 @@ fn recover_maps_the_coordinators_to_their_pods_new_addresses(lab: &Lab) {
     halls.iter().for_each(|hall| assert_eq!(hall.copies(), [&*current; 2]));
 }
 
+fn recover_covers_a_hall_whose_controller_is_down_but_needs_one_that_runs(lab: &Lab) {
+    let mut database = lab.foundationdb();
+    let (halls, mut controllers) = recording_halls(lab, &database);
+    controllers[1].kill();
+    halls[1].sync.expire();
+    database.readdress(&(0..9).collect::<Vec<_>>());
+    place_pods(lab, &database);
+    [0, 2].into_iter().for_each(|index| drop(halls[index].sync.wait_for("Unverified")));
+    let output = cli(lab, "recover", &["mydb"]).success();
+    assert_shows(&output, &[&database.edited_string(), "exec server-1 ", "patch csync mydb-b"]);
+
+    for (hall, controller) in halls.iter().zip(&mut controllers) {
+        controller.kill();
+        hall.sync.expire();
+    }
+    assert_shows(&cli(lab, "recover", &["mydb"]).exited_with(3).stderr, &["no controller reports"]);
+}
+
 fn recover_follows_services_that_were_made_anew(lab: &Lab) {
     let mut database = lab.small_foundationdb("mydb");
     let old: Ipv4Addr = database.servers[0].ip;
@@ -109,16 +142,33 @@ fn stand_in_for_kubectl(lab: &Lab, first: &str) -> PathBuf {
     directory
 }
 
+/// With no client of its own.
+fn check_from_a_laptop(lab: &Lab, first: &str, more: &[&str]) -> Ran {
+    let mut command = lab.hallsync(&["check", "-n", &lab.namespace, "--no-client-library"]);
+    command.env("PATH", stand_in_for_kubectl(lab, first)).env_remove("FDB_BINARY_DIR");
+    run(command.args(more))
+}
+
+fn exec_uses_the_pods_own_certificate(lab: &Lab) {
+    let identity = Authority::generate().issue("fdb", &[]);
+    let [ca, certificate, key] = identity.save(&lab.site).map(|path| path.display().to_string());
+    let blueprint = Blueprint { tls: Some(identity), is_small: true, ..Blueprint::default() };
+    let database = lab.foundationdb_from(&blueprint);
+    place_pods(lab, &database);
+    bare_hall(lab, "a", &database.string());
+    check_from_a_laptop(lab, "", &["--exec"]).exited_with(3);
+
+    let in_the_pod = format!(
+        "export FDB_TLS_CA_FILE='{ca}' FDB_TLS_CERTIFICATE_FILE='{certificate}' FDB_TLS_KEY_FILE='{key}'"
+    );
+    let ran = check_from_a_laptop(lab, &in_the_pod, &["--exec", "-o", "json"]).exited_with(0);
+    assert_eq!(ran.json()["databases"][0]["connectionString"], database.string());
+}
+
 fn exec_asks_from_a_pod_that_works_and_leaves_nothing_behind(lab: &Lab) {
     let incident = Incident::new(lab);
     place_pods(lab, &incident.database);
-    let check = |first: &str, more: &[&str]| {
-        let mut command = lab.hallsync(&["check", "-n", &lab.namespace, "--no-client-library"]);
-        run(command
-            .args(more)
-            .env("PATH", stand_in_for_kubectl(lab, first))
-            .env_remove("FDB_BINARY_DIR"))
-    };
+    let check = |first: &str, more: &[&str]| check_from_a_laptop(lab, first, more);
     assert_shows(&check("", &[]).exited_with(3).stdout, &["add --exec"]);
 
     let broken = "case $4 in server-[012]) echo 'error: container not found' >&2; exit 1; esac";

@@ -120,6 +120,19 @@ fn account(lab: &Lab, name: &str, rules: &Json) -> PathBuf {
     lab.site.file("kubeconfig", kubeconfig.to_string())
 }
 
+/// One kubeconfig out of two, with the contexts `far away` and `near`.
+fn far_and_near(lab: &Lab, paths: [PathBuf; 2]) -> PathBuf {
+    let mut joined = json!({"contexts": [], "clusters": [], "users": []});
+    for (name, path) in ["far away", "near"].into_iter().zip(paths) {
+        let text = read_json(&path).to_string().replace("\"lab\"", &format!("\"{name}\""));
+        let one: Json = serde_json::from_str(&text).unwrap();
+        for (list, entries) in joined.as_object_mut().unwrap() {
+            entries.as_array_mut().unwrap().push(one[list][0].clone());
+        }
+    }
+    lab.site.file("both", joined.to_string())
+}
+
 fn read_json(path: &std::path::Path) -> Json {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
 }

@@ -1,11 +1,13 @@
 //! `hallsync wait`, `pause`, `resume`, `accept` and `history`, with three controllers.
 
+use std::{sync::Arc, thread};
+
 use serde_json::{Value as Json, json};
 
-use super::{account, assert_shows, cli, needing_a_terminal, on_a_terminal, text};
+use super::{account, assert_shows, cli, far_and_near, needing_a_terminal, on_a_terminal, text};
 use crate::{
     lab::{
-        Controller, Csync, Hall, Kind, Lab, eventually, eventually_eq,
+        Controller, Csync, Hall, Kind, Kubernetes, Lab, eventually, eventually_eq,
         foundationdb::{HALLS, generation_id},
         run,
     },
@@ -17,6 +19,10 @@ pub fn tests() -> Vec<Test> {
         wait_names_drift_and_the_pods_that_are_behind,
         no_command_claims_success_without_every_hall,
         several_waits_at_once_all_end,
+        a_held_hall_passes_only_while_its_copies_are_right,
+        a_hall_that_answers_and_then_dies_is_silent,
+        each_command_spans_clusters_and_names_one_that_is_away,
+        history_outlives_a_hall_and_says_that_it_is_silent,
     ];
     let on_every_flavour = on_foundationdb![
         wait_passes_on_no_verdict_from_before_it_began,
@@ -98,11 +104,84 @@ fn wait_names_drift_and_the_pods_that_are_behind(lab: &Lab) {
 fn several_waits_at_once_all_end(lab: &Lab) {
     let database = lab.small_foundationdb("mydb");
     let _running = idle_halls(lab, &database.string());
-    std::thread::scope(|scope| {
+    thread::scope(|scope| {
         for _ in 0..4 {
             scope.spawn(|| cli(lab, "wait", &["mydb", "--timeout=90s"]).success());
         }
     });
+}
+
+fn a_held_hall_passes_only_while_its_copies_are_right(lab: &Lab) {
+    let mut database = lab.foundationdb();
+    let (halls, _controllers) = idle_halls(lab, &database.string());
+    halls[1].clusters().patch(&halls[1].cluster, &json!({"spec": {"skip": true}}));
+    halls[1].sync.wait_for("Held");
+    cli(lab, "wait", &["mydb"]).success();
+
+    database.move_coordinators();
+    let output = cli(lab, "wait", &["mydb", "--timeout=8s"]).exited_with(1).stdout;
+    assert_shows(&output, &["Hall b: Held", "spec.skip"]);
+}
+
+fn a_hall_that_answers_and_then_dies_is_silent(lab: &Lab) {
+    let database = lab.small_foundationdb("mydb");
+    let (halls, mut controllers) = idle_halls(lab, &database.string());
+    let arguments = ["mydb", "--not", &database.string(), "--timeout=30s", "-o", "json"];
+    thread::scope(|scope| {
+        let wait = scope.spawn(|| cli(lab, "wait", &arguments));
+        eventually("an echo", || halls[1].sync.status()["observedVerify"].as_str().map(drop));
+        controllers[1].kill();
+        let outcome = wait.join().unwrap().exited_with(3).json();
+        assert_eq!(states(&outcome), ["Behind", "Silent", "Behind"]);
+        assert_shows(text(&outcome["halls"][1]["detail"]), &["no longer does"]);
+    });
+}
+
+fn each_command_spans_clusters_and_names_one_that_is_away(lab: &Lab) {
+    let far = Lab::in_namespace(Arc::new(Kubernetes::start()), lab.flavour, &lab.namespace);
+    let mut database = lab.foundationdb();
+    let places = [(lab, "a"), (lab, "b"), (&far, "c")];
+    let halls = places.map(|(at, hall)| at.hall(hall, &database.string(), &json!({})));
+    let _controllers = places.map(|(at, hall)| {
+        let mut command = lab.controller_command(hall);
+        command.env("KUBECONFIG", &at.kubernetes.kubeconfig);
+        lab.start_controller(command)
+    });
+    halls.iter().for_each(|hall| hall.sync.wait_in_sync_with(&database.string()));
+    let both = far_and_near(lab, [&far, lab].map(|it| it.kubernetes.kubeconfig.clone()));
+    let both = format!("--kubeconfig={}", both.display());
+    let go = |command: &[&str]| {
+        let everywhere = ["mydb", &both, "--context=far away", "--context=near", "-o", "json"];
+        cli(lab, command[0], &[&everywhere, &command[1..]].concat())
+    };
+
+    let outcome = go(&["pause"]).exited_with(0).json();
+    assert_eq!((states(&outcome).len(), text(&outcome["halls"][2]["context"])), (3, "far away"));
+    assert!(halls.iter().all(|hall| hall.sync.status()["paused"].is_object()));
+    let current = database.move_coordinators();
+    let identity = format!("--identity={}", text(&halls[0].sync.status()["identity"]));
+    let commands: [&[&str]; 4] = [&["accept", &identity], &["resume"], &["wait"], &["history"]];
+    let history = commands.map(|command| go(command).exited_with(0).json())[3]["events"].take();
+    halls.iter().for_each(|hall| assert_eq!(hall.copies(), [&*current; 2]));
+    let change = history.as_array().unwrap().iter().find(|it| it["to"] == generation_id(&current));
+    assert_eq!(change.unwrap()["halls"].as_array().unwrap().len(), 3);
+
+    far.kubernetes.server().kill();
+    for command in commands.into_iter().chain([&["pause"][..]]) {
+        assert_shows(&go(command).exited_with(3).stderr, &["error: context far away:"]);
+    }
+}
+
+fn history_outlives_a_hall_and_says_that_it_is_silent(lab: &Lab) {
+    let mut database = lab.foundationdb();
+    let (halls, mut controllers) = idle_halls(lab, &database.string());
+    let current = database.move_coordinators();
+    cli(lab, "wait", &["mydb"]).success();
+    controllers[1].kill();
+    halls[1].sync.expire();
+    let ran = cli(lab, "history", &["mydb"]).exited_with(3);
+    assert_shows(&ran.stdout, &[&format!("to {}, seen in a, b, c", generation_id(&current))]);
+    assert_shows(&ran.stderr, &["hall b is silent"]);
 }
 
 fn wait_shows_whom_it_waits_for(lab: &Lab) {
