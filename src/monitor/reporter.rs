@@ -17,8 +17,9 @@ const FIGHT_WINDOW: Duration = Duration::from_secs(10);
 
 /// What there is to say about a file's contents. Comments and spacing are not a change.
 pub fn describe(contents: io::Result<String>) -> PodReport {
+    let parse = |text: &str| Format::detect(text).parse(text)?.unless_a_login(text, None);
     let problem = match contents {
-        Ok(text) => match Format::detect(&text).parse(&text) {
+        Ok(text) => match parse(&text) {
             Ok(parsed) => return PodReport::Holds(parsed.canonical.into()),
             Err(error) => match Span::guess(&text) {
                 Some(found) => return PodReport::Holds(found.into()),

@@ -278,7 +278,7 @@ impl Rule<'_> {
             Ok(span) if span.value == wanted.value => return finding(State::InSync, None),
             Ok(span) => {
                 // A list that has shrunk to one entry no longer shows its separator.
-                let before = span.separator().is_none().then(|| target.last_replaced()).flatten();
+                let before = span.has_one_entry().then(|| target.last_replaced()).flatten();
                 let before = before.as_deref().and_then(|it| Span::separator_in(target.format, it));
                 let new = span.replace(wanted, separator.or(before));
                 let why = new.as_ref().err().copied();

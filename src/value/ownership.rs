@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{answer::Answer, endpoint::Endpoint, format::Format, parsed::Value};
+use super::{
+    answer::Answer, endpoint::Endpoint, format::Format, login::is_another_services, parsed::Value,
+};
 
 const MAX_DESCRIPTIONS: usize = 8;
 const MAX_FORMER_ENDPOINTS: usize = 32;
@@ -55,7 +57,9 @@ impl Footprint {
                 || entries().all(|entry| !is_id(&entry) && hosts.contains(&entry.host));
         }
         entries().any(|entry| {
-            hosts.contains(&entry.host) || entry.port.is_some_and(|port| ports.contains(&port))
+            entry.port.is_some_and(|port| ports.contains(&port))
+                // A member's node may run a cache or an exporter too.
+                || (hosts.contains(&entry.host) && !entry.port.is_some_and(is_another_services))
         })
     }
 }

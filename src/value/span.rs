@@ -4,7 +4,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::{cmp::Reverse, collections::BTreeSet, ops::Range};
+use std::{collections::BTreeSet, ops::Range};
 
 use super::{
     answer::{Answer, Spelling},
@@ -33,6 +33,8 @@ pub struct Span<'a> {
 
 struct Style<'a> {
     separator: Option<&'a str>,
+    /// Between its entries, where a repair would lose them.
+    has_comments: bool,
     /// How many entries have one. In `https://a:2379,b:2379` it is the first alone.
     schemes: usize,
     /// Nothing but a list in the plain format, so that commas will do.
@@ -58,7 +60,9 @@ impl<'a> Span<'a> {
         footprint: &Footprint,
         answer: Option<&Answer>,
     ) -> Result<Self, Miss> {
-        let whole = format.parse(text).map(|parsed| parsed.value);
+        let live = answer.map(|answer| &answer.string.value);
+        let whole = format.parse(text).and_then(|it| it.unless_a_login(text, live));
+        let whole = whole.map(|parsed| parsed.value);
         let owns = |value: &Value| footprint.owns(format, value, answer);
         let span = |(range, value)| Self { text, range, value, style: None };
         let mut spans = match (format, &whole) {
@@ -72,7 +76,8 @@ impl<'a> Span<'a> {
                 vec![span((cluster_file::extent(text), value.clone()))]
             }
             (Format::ClusterFile, _) => {
-                scan::strings(text).filter(|(_, value)| owns(value)).map(span).collect()
+                let is_ours = |value: &Value| owns(value) && value.is_plainly_a_string(live);
+                scan::strings(text).filter(|(_, value)| is_ours(value)).map(span).collect()
             }
             _ => Lists::new(format, footprint, answer).find(text, whole.is_ok()),
         };
@@ -92,15 +97,15 @@ impl<'a> Span<'a> {
     pub fn separator_in(format: Format, list: &str) -> Option<&str> {
         let addresses = scan::addresses(format, list);
         let [first, second] = addresses.first_chunk()?;
-        Some(&list[first.range.end..second.range.start]).filter(|gap| !gap.contains('#'))
+        (scan::uncommented(list) == list).then(|| &list[first.range.end..second.range.start])
     }
 
     /// The one span, canonical, in a file whose database is not known. `user:password@host:port` has a
     /// string's shape, so it takes FoundationDB's own port, or its kind of ID and several coordinators.
     pub fn guess(text: &str) -> Option<String> {
         let is_likely = |(_, value): &(Range<usize>, Value)| {
-            let has_a_real_id = value.generation.as_ref().is_some_and(|id| id.len() == 32);
-            value.has_foundationdbs_port() || (has_a_real_id && value.members.len() > 1)
+            value.has_foundationdbs_port()
+                || (value.has_a_generated_id() && value.members.len() > 1)
         };
         // A client refuses a cluster file with a byte-order mark, so that must still be reported.
         if text.len() > MAX_BYTES
@@ -128,8 +133,9 @@ impl<'a> Span<'a> {
         self.text[..self.range.start].matches('\n').count() + 1
     }
 
-    pub fn separator(&self) -> Option<&'a str> {
-        self.style.as_ref()?.separator
+    /// Such a list shows no separator, and has no comment to lose.
+    pub fn has_one_entry(&self) -> bool {
+        self.style.as_ref().is_some_and(|it| it.separator.is_none() && !it.has_comments)
     }
 
     /// The whole value with `wanted` in this span, or why that cannot be spelled. `fallback` is the
@@ -141,7 +147,7 @@ impl<'a> Span<'a> {
     ) -> Result<String, &'static str> {
         let new = match &self.style {
             None => wanted.text.to_string(),
-            Some(Style { separator, schemes, is_plain, omits }) => {
+            Some(Style { separator, has_comments, schemes, is_plain, omits }) => {
                 let members =
                     wanted.value.members.difference(omits).enumerate().map(|(index, member)| {
                         member
@@ -151,7 +157,7 @@ impl<'a> Span<'a> {
                     });
                 let mut seen = BTreeSet::new();
                 let members: Vec<_> = members.filter(|it| seen.insert(*it)).collect();
-                let comma = (*is_plain || members.len() == 1).then_some(",");
+                let comma = (*is_plain || (members.len() == 1 && !has_comments)).then_some(",");
                 members.join(separator.or(fallback).or(comma).ok_or(NO_SEPARATOR)?)
             }
         };
@@ -224,35 +230,37 @@ impl<'a> Lists<'a> {
 
     /// The runs that are most like this cluster's list.
     fn find<'t>(&self, text: &'t str, is_plain: bool) -> Vec<Span<'t>> {
-        let mut addresses = scan::addresses(self.format, text);
-        let is_alone = is_plain || scan::stand_alone(text, &addresses);
+        let code = &scan::uncommented(text);
+        let mut addresses = scan::addresses(self.format, code);
+        let is_alone = is_plain || scan::stand_alone(code, &addresses);
         addresses.retain(|address| is_alone || self.may_be_a_member(address));
-        let mut runs = scan::runs(text, &addresses);
+        let mut runs = scan::runs(code, &addresses);
         let is_ours = |run: &&[Address<'_>]| match run {
             _ if is_alone => self.footprint.owns(self.format, &self.value(run), self.answer),
-            // `port:2379` is no address.
+            // `port:2379` is no address, unless a list goes on with it.
             [one] => {
                 let Endpoint { host, .. } = &one.endpoint;
                 one.endpoint.uses_tls().is_some()
                     || host.contains(['.', ':'])
                     || self.member_at(one).is_some()
+                    || code[..one.range.start].trim_end().ends_with([',', '\\', '-', '"', '\''])
             }
             _ => true,
         };
-        if is_plain && !runs.is_empty() && runs.iter().all(is_ours) {
+        let has_a_member = |run: &&[Address<'_>]| run.iter().any(|it| self.member_at(it).is_some());
+        if is_plain && !runs.is_empty() && runs.iter().all(has_a_member) {
             runs = vec![&addresses];
         }
         runs.retain(is_ours);
-        let likeness =
-            |run: &&[Address<'_>]| Reverse(run.iter().any(|it| self.member_at(it).is_some()));
-        let best = runs.iter().map(likeness).min();
         // Pieces of one list, of which a repair must not mend only some.
         let is_torn = runs.windows(2).any(|pair| {
-            let gap = &text[pair[0][pair[0].len() - 1].range.end..pair[1][0].range.start];
-            gap.chars().all(|c| " ,;|\"'".contains(c))
+            let gap = &code[pair[0][pair[0].len() - 1].range.end..pair[1][0].range.start];
+            !gap.contains([']', '}']) && scan::stand_alone(gap, &scan::addresses(self.format, gap))
         });
-        runs.retain(|run| is_torn || Some(likeness(run)) == best);
-        runs.into_iter().map(|run| self.span(text, run, is_plain)).collect()
+        if !is_torn && runs.iter().any(has_a_member) {
+            runs.retain(has_a_member);
+        }
+        runs.into_iter().map(|run| self.span(text, code, run, is_plain)).collect()
     }
 
     fn value(&self, run: &[Address<'_>]) -> Value {
@@ -264,14 +272,14 @@ impl<'a> Lists<'a> {
         Value { members: run.iter().map(member).collect(), ..Value::default() }
     }
 
-    fn span<'t>(&self, text: &'t str, run: &[Address<'_>], is_plain: bool) -> Span<'t> {
+    fn span<'t>(&self, text: &'t str, code: &str, run: &[Address<'_>], is_plain: bool) -> Span<'t> {
         let range = run[0].range.start..run[run.len() - 1].range.end;
         let has_scheme = |address: &Address<'_>| address.endpoint.uses_tls().is_some();
         let all_have = run[usize::from(run.len() > 1)..].iter().any(has_scheme);
         let schemes = if all_have { usize::MAX } else { has_scheme(&run[0]).into() };
         // A comment belongs to one entry, so it is no pattern for the others.
         let gaps = run.windows(2).map(|pair| &text[pair[0].range.end..pair[1].range.start]);
-        let has_comments = gaps.clone().any(|gap| gap.contains('#'));
+        let has_comments = text[range.clone()] != code[range.clone()];
         let separator = gaps.min_by_key(|gap| gap.matches('\n').count()).filter(|_| !has_comments);
 
         let (mut value, mut omits) = (self.value(run), BTreeSet::new());
@@ -281,6 +289,7 @@ impl<'a> Lists<'a> {
             let implied = if is_only_shared { &answer.string.value.members } else { &omits };
             value.members.extend(implied.iter().cloned());
         }
-        Span { text, range, value, style: Some(Style { separator, schemes, is_plain, omits }) }
+        let style = Style { separator, has_comments, schemes, is_plain, omits };
+        Span { text, range, value, style: Some(style) }
     }
 }

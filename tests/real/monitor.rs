@@ -169,6 +169,7 @@ fn no_byte_of_a_wrong_file_or_target_is_published(lab: &Lab) {
         "DB_PASSWORD=hunter2",
         "DB_URL=postgres://DB_PASSWORD:hunter2@db/shop",
         "DB_PASSWORD:hunter2@db",
+        "DB_PASSWORD:hunter2@db.localhost:5432",
         "https://hunter2/DB_PASSWORD",
     ]
     .into_iter()

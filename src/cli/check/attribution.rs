@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::audit::Audited;
-use crate::value::{Format, Value, strings};
+use crate::value::{Format, Value, mentions};
 
 /// What tells apart databases that share a description, the surest first.
 #[derive(PartialEq, Eq, Hash)]
@@ -30,7 +30,7 @@ pub struct Attribution {
 pub fn values_in(text: &str) -> Vec<Value> {
     match Format::ClusterFile.parse(text) {
         Ok(parsed) => vec![parsed.value],
-        Err(_) => strings(text).map(|(_, value)| value).collect(),
+        Err(_) => mentions(text).collect(),
     }
 }
 

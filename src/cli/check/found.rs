@@ -18,7 +18,7 @@ use crate::{
     },
     model::{Entry, Place, Read},
     support::text::some_of,
-    value::{Footprint, Format, Miss, Span, Value},
+    value::{Footprint, Format, Span, Value},
 };
 
 /// As many as a ConnectionSync may list.
@@ -98,8 +98,10 @@ impl Search<'_> {
         }
 
         let mut copies: Vec<_> = groups.iter().map(|_| Vec::new()).collect();
-        for (index, (found, literals)) in by_group {
+        for (index, (mut found, mut literals)) in by_group {
             let (measure, copies) = (Measure::of(&groups[index]), &mut copies[index]);
+            found.retain(|it| self.is_by_name || !measure.has_only_logins(text_of(it.2)));
+            literals.retain(|it| !measure.has_only_logins(&it.0.variable.value));
             let subscription = Subscription::to(&groups[index], self.installed);
             let objects = found.chunk_by(|a, b| a.0 == b.0 && a.1.is_in_object_of(b.1));
             for keys in objects.flat_map(|keys| keys.chunks(MAX_TARGETS)) {
@@ -108,13 +110,9 @@ impl Search<'_> {
             copies.extend(literals.into_iter().filter_map(|literal| {
                 let text = &literal.0.variable.value;
                 let answer = measure.guide.and_then(Audited::answer);
-                let span = match Span::find(Format::ClusterFile, text, &measure.footprint, answer) {
-                    Ok(span) => Some(span),
-                    Err(Miss::Several(_)) => None,
-                    Err(_) => return None,
-                };
+                let span = Span::find(Format::ClusterFile, text, &measure.footprint, answer).ok();
                 let copy = applications::of_literal(literal, span.as_ref(), answer, self.sites);
-                Some(measure.compared(copy, text))
+                measure.ours_in(text).first().map(|_| measure.compared(copy, text))
             }));
         }
         copies
@@ -183,18 +181,37 @@ impl<'a> Measure<'a> {
         subject
     }
 
-    /// Adds what a controller has no need to say of a copy that holds `text`.
-    fn compared(&self, mut copy: FoundCopy, text: &str) -> FoundCopy {
+    fn has_only_logins(&self, text: &str) -> bool {
+        let live = self.guide.and_then(Audited::answer).map(|answer| &answer.string.value);
+        Format::ClusterFile.parse(text).is_err()
+            && !values_in(text).iter().any(|it| it.is_plainly_a_string(live.or(self.held.first())))
+    }
+
+    fn ours_in(&self, text: &str) -> Vec<Value> {
         let mut ours = values_in(text);
         ours.retain(|value| self.footprint.owns(Format::ClusterFile, value, None));
-        match self.guide.and_then(Audited::answer) {
-            // No controller could keep a file that has the string twice, but it is not stale.
-            Some(answer)
-                if !ours.is_empty() && ours.iter().all(|it| *it == answer.string.value) =>
-            {
+        ours
+    }
+
+    /// Adds what a controller has no need to say of a copy that holds `text`.
+    fn compared(&self, mut copy: FoundCopy, text: &str) -> FoundCopy {
+        let ours = self.ours_in(text);
+        // Of a string that is wrapped, only the beginning is read.
+        let is_current = |it: &Value, answer: &Value| {
+            it == answer
+                || (copy.generation_id.is_none()
+                    && it.generation == answer.generation
+                    && it.members.is_subset(&answer.members))
+        };
+        match self.guide.and_then(Audited::answer).map(|answer| &answer.string.value) {
+            // No controller could keep a file that has the string twice or wrapped, but it is not stale.
+            Some(answer) if !ours.is_empty() && ours.iter().all(|it| is_current(it, answer)) => {
                 (copy.state, copy.message) = (TargetState::InSync, None);
             }
-            None if ours.iter().any(|value| self.held.iter().any(|held| held != value)) => {
+            None if ours
+                .iter()
+                .any(|value| self.held.iter().any(|held| !is_current(value, held))) =>
+            {
                 copy.message = Some("it differs from a hall's copy".to_owned());
                 copy.differs = true;
             }

@@ -10,7 +10,7 @@ use crate::{
     cli::sites::{self, Remarks, Site},
     kubernetes::{Collection, PodObject, Variable, wire::Bundle},
     model::{Entry, Kind, Place, Pod, Read},
-    value::{Format, strings},
+    value::{Format, mentions},
 };
 
 /// Whether a key's value may be a copy. No key stands for a ConfigMap as a whole.
@@ -19,7 +19,7 @@ pub type Picks<'a> = &'a dyn Fn(Option<&str>, &str) -> bool;
 pub fn holds_a_string(key: Option<&str>, text: &str) -> bool {
     key.is_some()
         && text.contains('@')
-        && (strings(text).next().is_some()
+        && (mentions(text).next().is_some()
             || Format::ClusterFile.parse(text).is_ok_and(|it| !it.value.may_be_a_login()))
 }
 

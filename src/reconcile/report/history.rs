@@ -54,7 +54,9 @@ pub fn record_interventions(
     now: Now,
 ) {
     let pause = match (&before.paused, &status.paused) {
-        (None, Some(pause)) => Some(("Paused", pause.reason.clone())),
+        (old, Some(new)) if old.as_ref().is_none_or(|old| old.reason != new.reason) => {
+            Some(("Paused", new.reason.clone()))
+        }
         (Some(_), None) => Some(("Resumed", String::new())),
         _ => None,
     };

@@ -61,6 +61,12 @@ const SPELLINGS: &[[&str; 4]] = &[
     ["other: [x:2379, y:2379]\n# was z:2379\nours: [", "", ", ", "]\n"],
     ["<etcd><url>", "http://", "</url>\n<url>", "</url></etcd>"],
     ["run --endpoint ", "", " --endpoint ", " --api https://api.example.com:443"],
+    ["run \\\n  --etcd=", "", " \\\n  --etcd=", " \\\n  --verbose"],
+    ["{\"file\": \"", "", "\\n", "\"}"],
+    ["url=app://x?etcd=", "", "%2C", "&retries=3"],
+    ["<!-- <url>z:2379</url>\n-->\n<url>", "", "</url>\n<url>", "</url>"],
+    ["/* was\n z:2379 */\nat = [\"", "", "\", \"", "\"] // or y:2379\n"],
+    ["title: 'db #1'\nrun: app 'a #b' --etcd ", "", ",", ""],
     ["store=etcd://", "", ",", "/prefix"],
     ["\u{feff}é = ", "", "|", ""],
 ];
@@ -145,6 +151,9 @@ fn a_string_is_replaced_wherever_it_stands() {
         "{\"file\":\"{}\",\"sql\":\"postgres://db:hunter2@sql:5432\"}",
         "url: fdb://{}/tenant",
         "{\"title\":\"shop #1\",\"file\":\"# ours\\n{}\"}",
+        "file={}\ndsn=db:hunter2@10.0.0.9:7777",
+        "<!-- db:G0@10.0.0.9:4500 -->\n<file>{}</file>",
+        "app --title 'db #1' --fdb {} // not db:G0@10.0.0.9:4500",
         "file={}\ndsn=db:hunter2@sql:5432\nqueue=amqp://shop-db:hunter2@10.0.0.9:5000",
     ] {
         let [old, new] = [OLD, NEW].map(|string| around.replace("{}", string));
@@ -163,6 +172,10 @@ fn what_is_in_doubt_is_left_alone() {
         ("file=db:G1@10.0.0.1:4500,\n  10.0.0.2:4500\nx=1", "foreign"),
         ("file=db:G1@10.0.0.1:4500,\\\n  10.0.0.2:4500", "foreign"),
         ("dsn=db:hunter2@10.0.0.1:5432", "foreign"),
+        ("dsn=db:hunter2@10.0.0.9:7777", "foreign"),
+        ("db:hunter2@10.0.0.9:26257", "foreign"),
+        ("db:hunter2@sql:7777", "foreign"),
+        ("at=db:G1@10.0.0.1:4500%2C10.0.0.2:4500", "foreign"),
         ("file=other:G1@10.0.0.1:4500", "foreign"),
         (&format!("\u{fffd}={OLD}"), "foreign"),
         (&oversized, "foreign"),
@@ -174,6 +187,13 @@ fn what_is_in_doubt_is_left_alone() {
         ("endpoints:\n  - a:2379\n", "no separator"),
         ("at:\n- a:2379 # one\n- c:2379 # two\n", "no separator"),
         ("a:2379,b:2379;c:2379", "lines [1, 1]"),
+        ("at=a:2379,b:2379,\\\n  c:2379", "lines [1, 2]"),
+        ("at:\n- a:2379\n- b:2379\n- \"c:2379\"", "lines [2, 4]"),
+        ("at=a:2379,b:2379,https://api.example.com:443,c:2379", "lines [1, 1]"),
+        ("a:2379,b:2379\nx:2379,y:2379", "lines [1, 2]"),
+        ("<url>a:2379</url>\n<!-- old -->\n<url>c:2379</url>", "no separator"),
+        ("a:6379", "foreign"),
+        ("http://a:9100", "foreign"),
         ("primary: a:2379\nsecondary: d:2379", "lines [1, 2]"),
         ("x:\n  url: a:2379\n  url: d:2379", "lines [2, 3]"),
         ("{\"a:2379\": \"d:2379\"}", "lines [1, 1]"),
@@ -186,6 +206,18 @@ fn what_is_in_doubt_is_left_alone() {
             "{text}"
         );
     }
+}
+
+#[test]
+fn a_list_that_shrinks_to_one_entry_loses_no_comment() {
+    let text = "at:\n- a:2379 # one\n- c:2379 # two\n";
+    assert_eq!(repaired(Format::Endpoints, text, &etcd(&["a"], &[]), None), "no separator");
+}
+
+#[test]
+fn a_database_on_another_services_port_is_still_repaired() {
+    let new = "db:G2@10.0.0.3:4000";
+    assert_eq!(repaired(Format::ClusterFile, "db:G1@10.0.0.1:4000", &fdb(new), None), new);
 }
 
 #[test]
@@ -218,6 +250,11 @@ fn a_list_as_people_type_it_is_one_list() {
         (
             "a:2379,c:2379\nhttps://api.example.com:443",
             "a:2379,d:2379\nhttps://api.example.com:443",
+        ),
+        ("a:2379,b:2379\nd:2379", "a:2379,d:2379"),
+        (
+            "run --backup-etcd=x:2379 --etcd=a:2379,c:2379",
+            "run --backup-etcd=x:2379 --etcd=a:2379,d:2379",
         ),
         ("hosts:10.0.0.1:2379,10.0.0.2:2379", "hosts:a:2379,d:2379"),
     ] {
@@ -255,6 +292,7 @@ fn a_monitor_finds_a_string_or_a_list_and_never_a_login() {
         ("[\"b:2379\", \"a:2379\"]", Some("a:2379,b:2379")),
         ("DSN=shop:hunter2@sql:5432", None),
         ("DSN=shop:0123456789abcdef0123456789abcdef@10.0.0.1:7000", None),
+        ("DSN=shop:hunter2@10.0.0.1:4567", None),
         ("URL=mongodb://shop:hunter2@a:4500,b:4500", None),
     ] {
         assert_eq!(Span::guess(text).as_deref(), found, "{text}");

@@ -11,6 +11,7 @@ use crate::{
 pub fn tests() -> Vec<Test> {
     let on_the_stand_in = tests![
         a_dump_names_an_applications_copy_and_an_operators_broken_one,
+        a_stale_string_that_cannot_be_mended_is_named_and_a_login_is_not,
         a_secret_is_read_only_when_it_is_named,
         namesakes_are_told_apart_or_said_to_be_in_doubt,
         without_the_right_to_list_it_says_what_it_did_not_search,
@@ -158,6 +159,34 @@ fn a_dump_names_an_applications_copy_and_an_operators_broken_one(lab: &Lab) {
     );
     assert!(!output.contains("agrees") && !output.contains("hunter2"), "{output}");
     assert_eq!(check(&["-o", "json"]).json()["databases"][0]["copiesDiffer"], true);
+}
+
+fn a_stale_string_that_cannot_be_mended_is_named_and_a_login_is_not(lab: &Lab) {
+    let mut database = lab.foundationdb();
+    let (old, current) = (database.string(), database.move_coordinators());
+    bare_hall(lab, "a", &current);
+    let spellings = |string: &str| {
+        json!({
+            "escaped": format!("fdb={}", string.replace(':', "\\:")),
+            "wrapped": format!("fdb={}", string.replace(',', ",\\\n  ")),
+        })
+    };
+    put(lab, "current", &spellings(&current));
+    put(lab, "login", &json!({"env": "DSN=mydb:hunter2@127.77.5.5:7777"}));
+    cli(lab, "check", &[]).success();
+
+    put(lab, "old", &spellings(&old));
+    let report = cli(lab, "check", &["-o", "json"]).exited_with(1).json();
+    assert_eq!(
+        copies(lab, &report),
+        [
+            "configmap/current:escaped=InSync",
+            "configmap/current:wrapped=InSync",
+            "configmap/old:escaped=Foreign",
+            "configmap/old:wrapped=Foreign",
+        ]
+    );
+    assert!(!report.to_string().contains("hunter2"), "{report}");
 }
 
 fn a_secret_is_read_only_when_it_is_named(lab: &Lab) {

@@ -264,6 +264,7 @@ fn a_pause_holds_across_a_restart_and_history_tells_of_it(lab: &Lab) {
     }
     cli(lab, "pause", &["mydb"]).success();
     assert_eq!(halls[0].sync.status()["paused"], pause);
+    cli(lab, "pause", &["mydb", "--reason", "second try"]).success();
     assert_eq!(controllers[0].metric("hallsync_paused", &[]), Some(1.0));
     assert!(lab.writes().iter().all(|it| !it.is_to_a_copy() && it.resource != "pods"));
 
@@ -279,7 +280,7 @@ fn a_pause_holds_across_a_restart_and_history_tells_of_it(lab: &Lab) {
     let events = events.as_array().unwrap();
     let mut kinds = events.iter().map(|event| text(&event["kind"])).collect::<Vec<_>>();
     kinds.sort_unstable();
-    assert_eq!(kinds, ["Changed", "Changed", "Paused", "Resumed"]);
+    assert_eq!(kinds, ["Changed", "Changed", "Paused", "Paused", "Resumed"]);
     let [from, to] = [&old, &current].map(|string| generation_id(string));
     let change = events.iter().find(|event| event["to"] == to).unwrap();
     assert_eq!(change["from"], from);
