@@ -44,6 +44,12 @@ impl Database {
         self.string()
     }
 
+    pub fn wait_for_full_recovery(&self) {
+        if let Self::FoundationDb(database) = self {
+            database.wait_for_full_recovery();
+        }
+    }
+
     /// The ConnectionSync `mydb-<name>` and its copies, which hold `string`.
     pub fn add_hall(&self, lab: &Lab, name: &str, string: &str, more: &Json) -> Copies {
         let Self::Etcd(etcd) = self else { return Copies::Operators(lab.hall(name, string, more)) };

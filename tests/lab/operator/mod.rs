@@ -16,7 +16,7 @@ use std::{
 use serde_json::{Value as Json, json};
 
 use super::{
-    Flavour, Hall, Kind, Lab, Process, eventually_within, find_on_path,
+    Flavour, Hall, Kind, Lab, Process, Proxy, eventually_within, find_on_path,
     foundationdb::{HALLS, real_library},
     run,
 };
@@ -25,7 +25,6 @@ use database::Database;
 /// Names the operator's binary, or several, separated as in `PATH`.
 pub const VARIABLE: &str = "HALLSYNC_TEST_OPERATOR";
 const ACCOUNT: &str = "operator";
-const VERSION: &str = "7.3.79";
 const PATIENCE: Duration = Duration::from_mins(5);
 
 /// None unless real FoundationDB is here too.
@@ -37,6 +36,8 @@ pub fn binaries() -> Vec<PathBuf> {
 
 pub struct Operated<'a> {
     pub process: Process,
+    /// Its way to the API server.
+    pub proxy: Proxy,
     /// They have no ConnectionSyncs yet.
     pub halls: [Hall; 3],
     database: Database<'a>,
@@ -50,9 +51,11 @@ impl<'a> Operated<'a> {
         let database = Database::start(lab);
         let halls = HALLS.map(|hall| create_hall(lab, hall, &database.string));
         let (mut command, temporary) = (operator(lab, binary), lab.site.directory("operator-tmp"));
-        command.env("TMPDIR", &temporary);
+        let kubeconfig = lab.kubernetes.kubeconfig_of(&lab.namespace, ACCOUNT, &[]);
+        let proxy = Proxy::start(&lab.site, &kubeconfig);
+        command.env("TMPDIR", &temporary).env("KUBECONFIG", &proxy.kubeconfig);
         let process = lab.site.spawn("operator", command);
-        let operated = Self { process, halls, database, temporary, lab };
+        let operated = Self { process, proxy, halls, database, temporary, lab };
         operated.halls.iter().for_each(|hall| operated.start_pod(hall));
         operated.wait_until_idle();
         operated
@@ -91,6 +94,12 @@ impl<'a> Operated<'a> {
     /// How many passes it has begun over `hall`.
     pub fn passes(&self, hall: &Hall) -> usize {
         self.lines_about(hall).iter().filter(|line| line.contains("Fetch machine-readable")).count()
+    }
+
+    /// Whether its last pass over `hall` ended in a conflict, which it retries after a minute.
+    pub fn has_met_a_conflict(&self, hall: &Hall) -> bool {
+        let lines = self.lines_about(hall);
+        lines.iter().rev().nth(1).is_some_and(|line| line.contains("has been modified"))
     }
 
     /// Whether its last pass over `hall` ended with nothing left to do, and so with no requeue.
@@ -143,10 +152,16 @@ fn create_hall(lab: &Lab, name: &str, string: &str) -> Hall {
     hall
 }
 
+/// That of the servers on `PATH`.
+fn version() -> String {
+    let said = run(Command::new(find_on_path("fdbserver").unwrap()).arg("--version")).success();
+    said.split_once("(v").unwrap().1.split([')', '-']).next().unwrap().to_owned()
+}
+
 /// One storage pod, in a database that needs one coordinator.
 pub fn spec(hall: &str, seed: &str) -> Json {
     json!({
-        "version": VERSION,
+        "version": version(),
         "processGroupIDPrefix": hall,
         "imageType": "unified",
         "seedConnectionString": seed,
@@ -172,8 +187,9 @@ fn operator(lab: &Lab, binary: &Path) -> Command {
     let binding = ["create", "clusterrolebinding", &lab.namespace, "--clusterrole=cluster-admin"];
     lab.kubectl(&[&binding[..], &[&account]].concat());
     let clients = lab.site.directory("operator-clients");
-    fs::create_dir(clients.join("7.3")).unwrap();
-    symlink(find_on_path("fdbcli").unwrap(), clients.join("7.3/fdbcli")).unwrap();
+    let release = clients.join(version().rsplit_once('.').unwrap().0);
+    fs::create_dir(&release).unwrap();
+    symlink(find_on_path("fdbcli").unwrap(), release.join("fdbcli")).unwrap();
 
     let command = || {
         let mut command = lab.site.command(binary);
@@ -182,7 +198,6 @@ fn operator(lab: &Lab, binary: &Path) -> Command {
     };
     let help = run(command().arg("--help"));
     let mut command = command();
-    command.env("KUBECONFIG", lab.kubernetes.kubeconfig_of(&lab.namespace, ACCOUNT, &[]));
     command.env("FDB_BINARY_DIR", &clients).env("WATCH_NAMESPACE", &lab.namespace);
     command.env("FDB_NETWORK_OPTION_EXTERNAL_CLIENT_DIRECTORY", &clients);
     command.args(["--enable-leader-election=false", "--cleanup-old-cli-logs=false"]);

@@ -50,6 +50,7 @@ pub fn run(flavour: Flavour, changes: usize, seed: u64, progress: impl Fn(&str))
         if deck.is_empty() {
             deck = Fault::ALL.to_vec();
             random.shuffle(&mut deck);
+            database.wait_for_full_recovery();
         }
         let (fault, hall) = (deck.swap_remove(0), random.usize(..3));
         progress(&format!(

@@ -123,9 +123,7 @@ impl<'a> Race<'a> {
     }
 
     fn start(&self, contender: Contender) -> (Vec<Controller>, Vec<Process>) {
-        if let Database::FoundationDb(database) = &self.database {
-            database.wait_for_full_recovery();
-        }
+        self.database.wait_for_full_recovery();
         let (lab, mut controllers, mut monitors) = (self.lab, Vec::new(), Vec::new());
         for hall in HALLS.into_iter().filter(|_| contender != Contender::Floor) {
             let mut command = lab.controller_command(hall);

@@ -18,6 +18,7 @@ pub fn tests() -> Vec<Test> {
     let tests = on_foundationdb![[Flavour::Library] =>
         the_operator_stays_stale_until_a_repair_wakes_it_and_then_both_rest,
         a_stranded_operator_keeps_the_repair_and_connects_once_it_is_recreated,
+        an_operator_whose_cache_lags_is_woken_from_its_minute,
         the_operator_adds_the_monitor_to_pods_of_both_images,
     ];
     let is_named = !operator::binaries().is_empty();
@@ -106,6 +107,31 @@ fn a_stranded_operator_keeps_the_repair_and_connects_once_it_is_recreated(lab: &
             (operated.passes(&hall) > before && operated.is_idle(&hall)).then_some(())
         });
         assert_eq!(hall.copies(), [&*current; 2]);
+    });
+}
+
+fn an_operator_whose_cache_lags_is_woken_from_its_minute(lab: &Lab) {
+    with_each_operator(lab, |lab, mut operated| {
+        let [served, by_hand, _] = operated.halls.clone();
+        let hashes = [&served, &by_hand].map(|hall| applied_hash(lab, hall));
+        served.add_sync(&json!({}));
+        let _controller = lab.controller(&served.name);
+        served.sync.wait_in_sync_with(&operated.string());
+        eventually("the pod", || (served.sync.status()["pods"]["total"] == 1).then_some(()));
+
+        operated.proxy.silence_watches("foundationdbclusters");
+        by_hand.set_copies(&operated.move_coordinators());
+        by_hand.config_maps().annotate(&by_hand.config_map, "wake", "once");
+        for hall in [&served, &by_hand] {
+            eventually("a conflict", || operated.has_met_a_conflict(hall).then_some(()));
+        }
+        operated.proxy.heal();
+        eventually("the operator to update its pod", || {
+            (applied_hash(lab, &served) != hashes[0]).then_some(())
+        });
+        stays(A_WHILE / 2, "the minute of the hall that was woken only once", || {
+            applied_hash(lab, &by_hand) == hashes[1]
+        });
     });
 }
 

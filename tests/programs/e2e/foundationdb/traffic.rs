@@ -1,19 +1,24 @@
 //! An application that commits throughout, new ones that start, and a watch on the database's health.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::{Value as Json, json};
 
 use crate::{
     application::Shop,
     lab::{Kind, eventually, random_name},
     namespace::Namespace,
+    timing,
 };
 
 /// One client for its whole life.
 const COMMIT: &str = "(echo writemode on; while sleep 0.5; do echo set shop 1; done) | stdbuf -oL fdbcli --no-status";
 const START: &str = "fdbcli --timeout 20 --exec 'writemode on; set start 1'";
+/// A line for each sample: the time, the verdict, and the name of every state and message.
 const HEALTH: &str = r#"while sleep 2; do
-    fdbcli --timeout 10 --exec 'status json' | grep -A2 '"database_status"' | grep -q '"healthy" : true' &&
-        echo "healthy $(date +%s)" || echo "unhealthy $(date +%s)"
+    marks=$(fdbcli --timeout 10 --exec 'status json' | tr -d ' \n"' |
+        grep -oE '[{,]name:[a-z_]+|up_to_date:false|database_status:[^}]*' | sed 's/^.name://' | sort -u)
+    echo $(date +%s.%N) $marks
 done"#;
 
 pub struct Traffic<'a> {
@@ -63,26 +68,34 @@ impl<'a> Traffic<'a> {
             let seen = std::mem::replace(&mut self.seen[index], log.len());
             log.split_off(seen)
         });
-        let samples: Vec<(&str, u64)> = (health.lines())
-            .filter_map(|line| {
-                line.split_once(' ').and_then(|(word, at)| Some((word, at.parse().ok()?)))
-            })
-            .collect();
-        let time = |word: &str| -> u64 {
-            samples
-                .windows(2)
-                .filter(|it| it[1].0.ends_with(word))
-                .map(|it| it[1].1 - it[0].1)
-                .sum()
-        };
         let text = format!(
-            "{} commits, {} errors; {failed} of {} starts failed; not healthy for {} s of {} s",
+            "{} commits, {} errors; {failed} of {} starts failed; {}",
             commits.matches("Committed").count(),
             commits.matches("ERROR").count(),
             phases.len(),
-            time("unhealthy"),
-            time("healthy"),
+            summary_of_health(&health),
         );
         (text, failed)
     }
+}
+
+/// A sample stands for the time since the one before. A cause is what no healthy sample shows.
+fn summary_of_health(log: &str) -> String {
+    let sample = |line| {
+        let (at, marks) = str::split_once(line, ' ').unwrap_or((line, "no_status"));
+        Some((timing::stamp(at)?, marks))
+    };
+    let samples: Vec<_> = log.lines().filter_map(sample).collect();
+    let spans = samples.windows(2).map(|it| ((it[1].0 - it[0].0).as_seconds_f64(), it[1].1));
+    let (healthy, unhealthy): (Vec<_>, Vec<_>) =
+        spans.partition(|it| it.1.contains("healthy:true"));
+    let usual: BTreeSet<_> = healthy.iter().flat_map(|it| it.1.split(' ')).collect();
+    let mut causes = BTreeMap::<_, f64>::new();
+    for (seconds, marks) in &unhealthy {
+        for mark in marks.split(' ').filter(|mark| !usual.contains(mark)) {
+            *causes.entry(mark).or_default() += seconds;
+        }
+    }
+    let [good, bad] = [&healthy, &unhealthy].map(|it| it.iter().map(|it| it.0).sum::<f64>());
+    format!("not healthy for {bad:.0} s of {:.0} s: {causes:.0?}", good + bad)
 }
