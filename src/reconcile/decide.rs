@@ -329,7 +329,7 @@ fn foreign(target: &Target, miss: &Miss, answer: &Answer) -> String {
             }
             (Some(_), _) => "it names another database".to_owned(),
             _ if format == Format::MemberMap => "not every key in it is a member's".to_owned(),
-            _ => "it shares no host and no port with any member, past or present".to_owned(),
+            _ => "no address in it is plainly a member's, past or present".to_owned(),
         },
     }
 }

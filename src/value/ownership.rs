@@ -58,6 +58,7 @@ impl Footprint {
         }
         entries().any(|entry| {
             entry.port.is_some_and(|port| ports.contains(&port))
+                || known.iter().any(|member| member.is_named_like(&entry))
                 // A member's node may run a cache or an exporter too.
                 || (hosts.contains(&entry.host) && !entry.port.is_some_and(is_another_services))
         })
@@ -85,5 +86,9 @@ impl<'a> Entry<'a> {
             Ok(Endpoint { host, port, .. }) => Self { name, host, port: Some(port) },
             Err(_) => Self { name, host: address.to_owned(), port: None },
         }
+    }
+
+    fn is_named_like(&self, other: &Self) -> bool {
+        !self.name.is_empty() && (self.name, &self.host) == (other.name, &other.host)
     }
 }

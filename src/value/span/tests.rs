@@ -221,6 +221,13 @@ fn a_database_on_another_services_port_is_still_repaired() {
 }
 
 #[test]
+fn a_members_name_and_host_vouch_for_any_port() {
+    for (old, new) in [("a=http://a:2381", "a=http://a:2380"), ("stats=http://a:2381", "foreign")] {
+        assert_eq!(repaired(Format::InitialCluster, old, &etcd(&["a"], &[]), None), new);
+    }
+}
+
+#[test]
 fn an_ipv6_address_never_breaks_yaml() {
     for (old, new) in [
         ("at:\n- a:2379\n- b:2379\n", "no quotes"),

@@ -42,6 +42,7 @@ pub fn files_follow_each_change(namespace: &Namespace) {
         sleep(Duration::from_millis(fastrand::u64(1000..2000)));
         etcd.change();
         let [mount, copy] = shop.written(&etcd.initial_cluster(), 120);
+        assert!(mount.and(copy).is_some(), "a file stayed stale: {}", sync.status());
         let changed = etcd.changed_at();
         to_mount.record(changed, mount);
         to_copy.record(changed, copy);
@@ -49,7 +50,6 @@ pub fn files_follow_each_change(namespace: &Namespace) {
     println!("\n  From etcd's applying a change, over {} changes:", namespace.options.changes);
     println!("    to the mounted file:  {}", to_mount.summary());
     println!("    to the writable copy: {}", to_copy.summary());
-    assert_eq!(to_mount.stale() + to_copy.stale(), 0);
     eventually_eq("the pods", &1, || sync.status()["targets"][0]["pods"]["current"].take());
 }
 
