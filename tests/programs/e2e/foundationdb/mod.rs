@@ -4,7 +4,10 @@ mod halls;
 mod operator;
 mod traffic;
 
-use std::{thread::sleep, time::Duration};
+use std::{
+    thread::sleep,
+    time::{Duration, Instant},
+};
 
 use serde_json::json;
 
@@ -20,6 +23,7 @@ use traffic::Traffic;
 
 /// How long the files are left alone after a change. Looking at them takes the node's CPU.
 const QUIET: Duration = Duration::from_secs(4);
+const PACE: Duration = Duration::from_secs(13);
 
 pub fn with_addresses(namespace: &Namespace) {
     let team = namespace.team();
@@ -87,6 +91,8 @@ impl<'a> Run<'a> {
         let logged = self.operator.log().len();
         self.traffic.account();
         for _ in 0..changes {
+            // Both runs keep one pace, so that their shares of unhealthy samples can be compared.
+            let next = Instant::now() + PACE + Duration::from_millis(fastrand::u64(..2000));
             let Change { string, ordered, answered } = self.halls.move_coordinators();
             recovery.record(ordered, Some(answered));
             sleep(QUIET);
@@ -100,6 +106,7 @@ impl<'a> Run<'a> {
                     timing::written(namespace, [&pod, "foundationdb"], seed, &string, seconds);
                 seeds.record(answered, at);
             }
+            sleep(next.saturating_duration_since(Instant::now()));
         }
         let (traffic, failed) = self.traffic.account();
         let log = self.operator.log();

@@ -8,17 +8,17 @@ use crate::{
     application::Shop,
     lab::{Kind, eventually, random_name},
     namespace::Namespace,
-    timing,
 };
 
 /// One client for its whole life.
 const COMMIT: &str = "(echo writemode on; while sleep 0.5; do echo set shop 1; done) | stdbuf -oL fdbcli --no-status";
 const START: &str = "fdbcli --timeout 20 --exec 'writemode on; set start 1'";
-/// A line for each sample: the time, the verdict, and the name of every state and message.
-const HEALTH: &str = r#"while sleep 2; do
-    marks=$(fdbcli --timeout 10 --exec 'status json' | tr -d ' \n"' |
-        grep -oE '[{,]name:[a-z_]+|up_to_date:false|database_status:[^}]*' | sed 's/^.name://' | sort -u)
-    echo $(date +%s.%N) $marks
+/// A line for each sample: the verdict, and the name of every state and message. No sample waits
+/// for the last, since a recovery holds one up, and would so set the beat of those that follow.
+const HEALTH: &str = r#"while sleep 1.7; do
+    echo $(fdbcli --timeout 10 --exec 'status json' | tr -d ' \n"' |
+        grep -oE '[{,]name:[a-z_]+|up_to_date:false|database_status:[^}]*|reasons:[^]]*' |
+        sed 's/^.name://' | sort -u) &
 done"#;
 
 pub struct Traffic<'a> {
@@ -79,23 +79,15 @@ impl<'a> Traffic<'a> {
     }
 }
 
-/// A sample stands for the time since the one before. A cause is what no healthy sample shows.
+/// A cause is what no healthy sample shows.
 fn summary_of_health(log: &str) -> String {
-    let sample = |line| {
-        let (at, marks) = str::split_once(line, ' ').unwrap_or((line, "no_status"));
-        Some((timing::stamp(at)?, marks))
-    };
-    let samples: Vec<_> = log.lines().filter_map(sample).collect();
-    let spans = samples.windows(2).map(|it| ((it[1].0 - it[0].0).as_seconds_f64(), it[1].1));
     let (healthy, unhealthy): (Vec<_>, Vec<_>) =
-        spans.partition(|it| it.1.contains("healthy:true"));
-    let usual: BTreeSet<_> = healthy.iter().flat_map(|it| it.1.split(' ')).collect();
-    let mut causes = BTreeMap::<_, f64>::new();
-    for (seconds, marks) in &unhealthy {
-        for mark in marks.split(' ').filter(|mark| !usual.contains(mark)) {
-            *causes.entry(mark).or_default() += seconds;
-        }
+        log.lines().partition(|sample| sample.contains("healthy:true"));
+    let usual: BTreeSet<_> = healthy.iter().flat_map(|sample| sample.split(' ')).collect();
+    let marks = unhealthy.iter().flat_map(|sample| sample.split(' '));
+    let mut causes = BTreeMap::<_, usize>::new();
+    for mark in marks.filter(|mark| !usual.contains(mark)) {
+        *causes.entry(mark).or_default() += 1;
     }
-    let [good, bad] = [&healthy, &unhealthy].map(|it| it.iter().map(|it| it.0).sum::<f64>());
-    format!("not healthy for {bad:.0} s of {:.0} s: {causes:.0?}", good + bad)
+    format!("not healthy in {} of {} samples: {causes:?}", unhealthy.len(), log.lines().count())
 }
