@@ -50,7 +50,7 @@ pub fn files_follow_each_change(namespace: &Namespace) {
     println!("\n  From etcd's applying a change, over {} changes:", namespace.options.changes);
     println!("    to the mounted file:  {}", to_mount.summary());
     println!("    to the writable copy: {}", to_copy.summary());
-    eventually_eq("the pods", &1, || sync.status()["targets"][0]["pods"]["current"].take());
+    eventually_eq("the pods", &1, || sync.status()["targets"][0]["pods"]["current"].clone());
 }
 
 const MONITOR: &str = "hallsync-monitor";

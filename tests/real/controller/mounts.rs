@@ -85,7 +85,7 @@ fn pods_are_refreshed_when_someone_else_wrote_the_right_value_but_not_in_observe
     let config_map = hall.config_maps().list()[0]["metadata"]["name"].take();
     pod(lab, &lab.namespace, "storage", json!({"configMap": {"name": config_map}}));
     let _controller = refreshing(lab);
-    eventually_eq("the pods", &1, || hall.sync.status()["targets"][1]["pods"]["mounting"].take());
+    eventually_eq("the pods", &1, || hall.sync.status()["targets"][1]["pods"]["mounting"].clone());
 
     let current = database.move_coordinators();
     hall.set_copies(&current);
@@ -107,7 +107,7 @@ fn a_replica_that_loses_the_lease_drops_the_pods_that_were_waiting(lab: &Lab) {
     let mut command = lab.controller_command("a");
     command.args(["--refresh-mounts", "--leader-elect"]).env("KUBECONFIG", &proxy.kubeconfig);
     let controller = lab.start_controller(command);
-    let mounting = || hall.sync.status()["targets"][1]["pods"]["mounting"].take();
+    let mounting = || hall.sync.status()["targets"][1]["pods"]["mounting"].clone();
     eventually_eq("the pods", &PODS, mounting);
 
     proxy.hold_writes("/pods/");
@@ -128,7 +128,7 @@ fn status_counts_the_mounting_pods_and_times_the_last(lab: &Lab) {
     }
     let more = json!({"targets": [config_map_target("app")], "podGracePeriod": "1s"});
     let hall = lab.hall("a", &old, &more);
-    let counts = || hall.sync.status()["targets"][2]["pods"].take();
+    let counts = || hall.sync.status()["targets"][2]["pods"].clone();
     let expected = |current: u8, behind: u8| json!({"mounting": 3, "current": current, "behind": behind, "unknown": 1});
     pods.annotate("quick", REPORT, &*old);
     pods.annotate("slow", REPORT, &*old);
