@@ -1,6 +1,6 @@
 //! Halls converge on what the database says, whichever trigger starts the reconcile.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{env, path::Path, sync::Arc, time::Duration};
 
 use serde_json::json;
 
@@ -14,10 +14,10 @@ use crate::{
     runner::Test,
 };
 
-const UPSTREAM_CRDS: &str = "../shared/upstream";
+const OPERATOR_CRDS: &str = "HALLSYNC_TEST_OPERATOR_CRDS";
 
 pub fn tests() -> Vec<Test> {
-    let has_upstream = Path::new(REPOSITORY).join(UPSTREAM_CRDS).is_dir();
+    let has_upstream = env::var_os(OPERATOR_CRDS).is_some();
     let upstream = tests![the_operators_own_crds_take_the_repair];
     [
         on_foundationdb![
@@ -34,10 +34,7 @@ pub fn tests() -> Vec<Test> {
             a_controller_serves_only_its_hall_and_stops_cleanly,
             a_missing_crd_is_said_at_once,
         ],
-        upstream
-            .into_iter()
-            .map(|test| test.needing("the operator's CRDs", has_upstream))
-            .collect(),
+        upstream.into_iter().map(|test| test.needing(OPERATOR_CRDS, has_upstream)).collect(),
     ]
     .concat()
 }
@@ -244,12 +241,10 @@ fn a_missing_crd_is_said_at_once(lab: &Lab) {
 }
 
 fn the_operators_own_crds_take_the_repair(lab: &Lab) {
-    for version in ["v1.47.0", "v2.33.0"] {
+    for crd in env::split_paths(&env::var_os(OPERATOR_CRDS).unwrap()) {
         let (kubernetes, root) = (Kubernetes::start_bare(), Path::new(REPOSITORY));
         kubernetes.install_crd(&root.join("crds/connectionsyncs.yaml"));
-        kubernetes.install_crd(
-            &root.join(format!("{UPSTREAM_CRDS}/foundationdbclusters-{version}.yaml")),
-        );
+        kubernetes.install_crd(&root.join(crd));
         let lab = Lab::new(Arc::new(kubernetes), lab.flavour);
         the_incident_is_repaired_and_then_nothing_is_written(&lab);
 
