@@ -109,6 +109,11 @@ impl ConnectionSyncStatus {
         self.ready().is_some_and(|it| it.status != Truth::Unknown) && self.failed_ways.is_empty()
     }
 
+    /// That of a FoundationDB connection string.
+    pub(crate) fn description(&self) -> Option<&str> {
+        self.connection_string.as_deref()?.split(':').next()
+    }
+
     /// Ready's status and reason at `now`. A dead controller cannot withdraw its verdict, so it expires.
     pub fn verdict_at(&self, now: Timestamp) -> (Truth, &str) {
         let is_valid = self.valid_until.is_some_and(|until| now < until);

@@ -68,6 +68,12 @@ fn identities(halls: &[Hall<'_>]) -> BTreeSet<String> {
     heard.cloned().collect()
 }
 
+/// A database has no ID in its first moments, so the one that was offered may be its description.
+fn has_accepted(status: &ConnectionSyncStatus, identity: &str) -> bool {
+    status.identity.as_deref() == Some(identity)
+        || (status.is_answered() && status.description() == Some(identity))
+}
+
 impl Request for Intervention {
     fn change(&self, sync: &ConnectionSync) -> Json {
         let paused =
@@ -95,7 +101,7 @@ impl Request for Intervention {
             Self::Resume if status.paused.is_some() => {
                 (State::Behind, "someone has paused it again")
             }
-            Self::Accept { identity } if status.identity.as_ref() != Some(identity) => (
+            Self::Accept { identity } if !has_accepted(status, identity) => (
                 if is_mismatched { State::Behind } else { State::Unverified },
                 "it expects that database now, but has no way to it; add its string as a seed",
             ),
@@ -110,5 +116,29 @@ impl Request for Intervention {
             Self::Resume => "every hall has resumed".to_owned(),
             Self::Accept { identity } => format!("every hall has accepted {identity}"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_accepted_description_counts_once_a_database_of_that_name_answers() {
+        let status = |ready: &str, reason: &str| {
+            let condition = json!({
+                "type": "Ready", "status": ready, "reason": reason, "message": "",
+                "lastTransitionTime": "2020-01-01T00:00:00Z",
+            });
+            let status = json!({
+                "identity": "0123abcd",
+                "connectionString": "mydb:a@127.0.0.1:4500",
+                "conditions": [condition],
+            });
+            serde_json::from_value(status).unwrap()
+        };
+        assert!(has_accepted(&status("True", "InSync"), "mydb"));
+        assert!(!has_accepted(&status("True", "InSync"), "other"));
+        assert!(!has_accepted(&status("Unknown", "Unverified"), "mydb"));
     }
 }

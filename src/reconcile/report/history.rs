@@ -61,8 +61,8 @@ pub fn record_interventions(
         _ => None,
     };
     // A pinned description gives way to the cluster's ID by itself.
-    let description = status.connection_string.as_deref().and_then(|it| it.split(':').next());
-    let is_replaced = |old: &str| ![status.identity.as_deref(), description].contains(&Some(old));
+    let is_replaced =
+        |old: &str| ![status.identity.as_deref(), status.description()].contains(&Some(old));
     let accepted =
         before.identity.as_ref().filter(|old| is_replaced(old)).and(status.identity.clone());
     for (kind, detail) in pause.into_iter().chain(accepted.map(|identity| ("Accepted", identity))) {

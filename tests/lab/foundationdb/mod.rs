@@ -14,7 +14,7 @@ use std::{
 
 use serde_json::Value as Json;
 
-use super::{Identity, Lab, Site, find_on_path, replace_file};
+use super::{Identity, Lab, Site, find_on_path, replace_file, run};
 
 pub const HALLS: [&str; 3] = ["a", "b", "c"];
 /// Tells the lab's own clients from hallsync's.
@@ -191,6 +191,10 @@ impl Lab {
         format!("{description}:{}@{}", random_id(), addresses.join(","))
     }
 
+    pub fn fdbcli_version(&self) -> String {
+        version_of(&self.fdbcli())
+    }
+
     /// The `fdbcli` that hallsync finds in this lab.
     pub fn fdbcli(&self) -> PathBuf {
         self.network.clients.join("fdbcli")
@@ -322,6 +326,11 @@ impl FoundationDb {
         self.backend.create(&self.string, mode);
         self.wait_until_it_answers();
     }
+}
+
+pub fn version_of(program: &Path) -> String {
+    let said = run(Command::new(program).arg("--version")).success();
+    said.split_once("(v").unwrap().1.split([')', '-']).next().unwrap().to_owned()
 }
 
 pub fn generation_id(string: &str) -> &str {

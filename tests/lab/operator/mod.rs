@@ -154,8 +154,7 @@ fn create_hall(lab: &Lab, name: &str, string: &str) -> Hall {
 
 /// That of the servers on `PATH`.
 fn version() -> String {
-    let said = run(Command::new(find_on_path("fdbserver").unwrap()).arg("--version")).success();
-    said.split_once("(v").unwrap().1.split([')', '-']).next().unwrap().to_owned()
+    super::foundationdb::version_of(&find_on_path("fdbserver").unwrap())
 }
 
 /// One storage pod, in a database that needs one coordinator.

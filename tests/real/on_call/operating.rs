@@ -299,9 +299,15 @@ fn accept_takes_only_an_identity_that_has_answered(lab: &Lab) {
     let mut database = lab.small_foundationdb("mydb");
     let (halls, _controllers) = idle_halls(lab, &database.string());
     database.rebuild();
-    halls[0].sync.check_now();
+    // A real database answers for a moment before it has an ID.
+    let new = eventually("the new ID", || {
+        let other = halls[0].sync.status()["otherIdentity"].as_str().map(str::to_owned);
+        other.filter(|it| it != "mydb").or_else(|| {
+            halls[0].sync.check_now();
+            None
+        })
+    });
     halls[0].sync.wait_for("IdentityMismatch");
-    let new = text(&halls[0].sync.status()["otherIdentity"]).to_owned();
 
     let refused = cli(lab, "accept", &["mydb", "--identity", "0123abcd"]).exited_with(1);
     assert_shows(&refused.stderr, &["no hall has been answered", &new]);
