@@ -153,6 +153,11 @@ impl Hall {
         self.clusters().patch(&format!("{}/status", self.cluster), &patch);
     }
 
+    pub fn set_running_version(&self, version: &str) {
+        let patch = json!({"status": {"runningVersion": version}});
+        self.clusters().patch(&format!("{}/status", self.cluster), &patch);
+    }
+
     pub fn set_config_map(&self, string: &str) {
         self.config_maps().patch(&self.config_map, &json!({"data": {"cluster-file": string}}));
     }

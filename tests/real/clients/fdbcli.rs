@@ -82,10 +82,6 @@ fn a_warning_is_read_past_and_a_hang_or_crash_harms_only_its_own_database(lab: &
 fn the_running_version_picks_the_binary_and_the_others_are_tried_after_it(lab: &Lab) {
     let database = lab.small_foundationdb("mydb");
     let hall = lab.hall("a", &database.string(), &json!({}));
-    let runs = |version: &str| {
-        let status = json!({"status": {"runningVersion": version}});
-        hall.clusters().patch(&format!("{}/status", hall.cluster), &status);
-    };
     let times_out = "echo 'Specified timeout reached -- exiting...' >&2; exit 1".to_owned();
 
     let controller = controller_with(
@@ -93,7 +89,7 @@ fn the_running_version_picks_the_binary_and_the_others_are_tried_after_it(lab: &
         &[("7.1", pass_on(lab)), ("7.3", pass_on(lab)), ("7.4", pass_on(lab))],
     );
     wait_until_reached_with(&hall, "fdbcli 7.3");
-    runs("7.1.67");
+    hall.set_running_version("7.1.67");
     wait_until_reached_with(&hall, "fdbcli 7.1");
     drop(controller);
 

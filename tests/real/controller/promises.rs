@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::{assert_no_copy_was_written, config_map_target, settled_halls};
 use crate::{
-    lab::{Controller, Kind, Lab, Proxy, eventually, eventually_eq, foundationdb::HALLS, run},
+    lab::{Controller, Kind, Lab, Proxy, eventually, eventually_eq, foundationdb::HALLS},
     runner::Test,
 };
 
@@ -117,9 +117,7 @@ fn no_answer_means_no_write_and_an_unknown_verdict(lab: &Lab) {
     });
 
     // Real servers may be of any release, and a mismatch with fdbcli would be the diagnosis.
-    let version = run(lab.site.command(lab.fdbcli()).arg("--version")).success();
-    let version = version.split(['(', ')']).nth(1).unwrap().trim_start_matches('v');
-    a.clusters().patch("mydb-a/status", &json!({"status": {"runningVersion": version}}));
+    a.set_running_version(&lab.fdbcli_version());
     database.stop_all();
     eventually("the diagnosis", || {
         a.sync.wait_for("Unverified").contains("no coordinator is reachable").then_some(())

@@ -79,9 +79,9 @@ fn without_an_answer_it_shows_the_disagreement_and_takes_no_side(lab: &Lab) {
     let mut incident = Incident::new(lab);
     incident.database.stop_all();
     // Another version than the client's would be given as the cause.
-    let status = json!({"status": {"runningVersion": lab.fdbcli_version()}});
+    let version = lab.fdbcli_version();
     for hall in &incident.halls {
-        hall.clusters().patch(&format!("{}/status", hall.cluster), &status);
+        hall.set_running_version(&version);
     }
     let ran = cli(lab, "check", &[]).exited_with(3);
     let [stale, current] = [&incident.stale, &incident.current].map(|text| generation_id(text));
