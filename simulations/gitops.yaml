@@ -13,4 +13,4 @@ steps:
   - gitOps: {hall: a, copy: app, restores: G0, for: 4m}
   - expect: {hall: a, within: 30s, reason: Contested, says: argocd-controller}
   - wait: 4m
-  - expect: {hall: a, within: 5m, holds: G1, reason: InSync}
+  - expect: {hall: a, within: 50s, holds: G1, reason: InSync}

@@ -48,7 +48,8 @@ discover:
   # Observe reports and writes no copy. Repair mends.
   mode: Observe
 
-# Other Kubernetes clusters whose halls to read.
+# Other Kubernetes clusters whose halls to read, with kubeconfigs of your own. `hallsync link` needs
+# neither this nor peerReader.
 #   - name: east                # shown in status
 #     secretName: east-reader   # a Secret in the release's namespace
 #     key: kubeconfig           # the default
@@ -57,10 +58,22 @@ peers: []
 peerReader:
   enabled: false
 
-# Recommended. When a copy changes, annotate each pod that mounts it, so that its file follows within
-# seconds and not up to a minute later. This grants the right to patch pods, which admissionPolicy
-# confines to one annotation.
-refreshMounts: false
+# When a copy changes, annotate each pod that mounts it, so that its file follows within seconds and
+# not over a minute later. This grants the right to patch pods, which admissionPolicy confines to one
+# annotation. No pod is touched in Observe.
+refreshMounts: true
+
+# Evict the pods that are at risk and have the label hallsync.dev/restart=when-needed. This grants the
+# rights to evict pods and to keep a Lease for each workload, never in the whole cluster.
+restarts:
+  enabled: false
+  # Where. By default the served namespaces and targetNamespaces. List subscribers' namespaces here.
+  namespaces: []
+
+# Give each new pod with the label hallsync.dev/inject=CONFIGMAP a writable cluster file, and the monitor
+# that keeps it. This needs the MutatingAdmissionPolicy API.
+inject:
+  enabled: false
 
 # Let teams subscribe, in the namespaces that a ConnectionSync's spec.subscribers admits. This grants
 # the right to read ConfigMaps and pods everywhere, and to patch ConfigMaps, which admissionPolicy
@@ -89,9 +102,13 @@ foundationdb:
   # in ignoreLogGroupsForUpgrade. Empty is fdb-kubernetes-operator, which that list holds by default.
   logGroup: ""
   tls:
-    # A Secret in the release's namespace with tls.crt, tls.key and ca.crt. It serves every
-    # ConnectionSync that names no Secret of its own, as discovered ones do not.
+    # A Secret in the release's namespace with a certificate and its key, under any names. Without an
+    # authority's certificate in it, the system's are trusted. It serves the ConnectionSyncs that name
+    # no Secret of their own, as discovered ones do not.
     secretName: ""
+    # Where it is presented, beside the release's namespace. By default in the namespaces that
+    # `namespaces` and `halls` list by name, and so in no other with rbac.clusterWide.
+    namespaces: []
     # FDB_TLS_VERIFY_PEERS.
     verifyPeers: ""
 

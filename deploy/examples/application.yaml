@@ -25,7 +25,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       initContainers:
         - name: hallsync-seed
-          image: hallsync:0.1.0
+          image: hallsync:0.2.0
           args:
             - monitor
             - --seed=/var/fdb-seed/cluster-file
@@ -39,7 +39,7 @@ spec:
             - {name: fdb-seed, mountPath: /var/fdb-seed, readOnly: true}
             - {name: fdb, mountPath: /var/fdb}
         - name: hallsync-monitor
-          image: hallsync:0.1.0
+          image: hallsync:0.2.0
           # A sidecar: it runs beside the application, and keeps no Job from ending.
           restartPolicy: Always
           args:

@@ -15,7 +15,7 @@ spec:
           # Not among initContainers: there, an image that cannot be pulled would keep fdbserver down.
           containers:
             - name: hallsync-monitor
-              image: hallsync:0.1.0
+              image: hallsync:0.2.0
               imagePullPolicy: IfNotPresent
               args:
                 - monitor

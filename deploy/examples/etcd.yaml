@@ -62,7 +62,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       initContainers:
         - name: join
-          image: hallsync:0.1.0
+          image: hallsync:0.2.0
           args:
             - etcd
             - join

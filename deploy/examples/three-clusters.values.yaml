@@ -1,10 +1,5 @@
-# A Kubernetes cluster for each hall. This is dc1's release, in its database's namespace.
+# A Kubernetes cluster for each hall. This is dc1's release, in its database's namespace. Once all three
+# are installed, let them see each other: hallsync link --context dc1 --context dc2 --context dc3
 halls:
   - name: dc1
-
-# The rest is optional: it lets the halls see each other.
-peerReader:
-  enabled: true
-peers:
-  - {name: dc2, secretName: hallsync-peer-dc2}
-  - {name: dc3, secretName: hallsync-peer-dc3}
+serveDefaultHall: false

@@ -3,6 +3,8 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    hallsync.dev/version: "0.2.0"
   name: connectionsyncs.hallsync.dev
 spec:
   group: hallsync.dev
@@ -59,7 +61,7 @@ spec:
               itself reports.
             properties:
               database:
-                description: "The database's name. It is the same in every hall: this is what groups them."
+                description: The database's name. Give it the same one in every hall.
                 maxLength: 253
                 minLength: 1
                 pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*$
@@ -73,7 +75,9 @@ spec:
                 pattern: ^[A-Za-z0-9_][-A-Za-z0-9_.]*$
                 type: string
               identity:
-                description: Accept the database with this ID, in place of the one pinned in status.identity.
+                description: |-
+                  Accept the database with this cluster ID, in place of the one pinned in status.identity. If you
+                  set a description and not a cluster ID, any database with that description is accepted.
                 maxLength: 253
                 pattern: ^[A-Za-z0-9_]*$
                 type: string
@@ -105,7 +109,7 @@ spec:
                     self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) <=
                     duration('24h')
               pods:
-                description: More pods whose monitors count.
+                description: Pods whose monitors' reports decide Ready, beside the database's own pods.
                 items:
                   properties:
                     namespace:
@@ -171,7 +175,9 @@ spec:
                     nullable: true
                     properties:
                       endpoints:
-                        description: Client URLs to reach the cluster by. One live member is enough.
+                        description: |-
+                          Client URLs to reach the cluster by. One live member is enough. A Service or load balancer
+                          that is named here is a front door: a copy that lists it is never stale on that account.
                         items:
                           maxLength: 300
                           type: string
@@ -218,8 +224,8 @@ spec:
                         type: string
                       secretName:
                         description: |-
-                          A Secret in this namespace with tls.crt, tls.key and ca.crt, and optionally verify-peers and
-                          tls-password. Without it the controller's FDB_TLS_* variables apply.
+                          A Secret in this namespace with a certificate, its key and its authority, under any names, and
+                          optionally verify-peers and tls-password. Without it the chart's foundationdb.tls applies.
                         maxLength: 253
                         nullable: true
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -296,16 +302,18 @@ spec:
                 - namespaceSelector
                 type: object
               targets:
-                description: More copies to keep in step.
+                description: Applications' copies to keep right, beside those of the FoundationDBCluster.
                 items:
                   properties:
                     adopt:
-                      description: >-
-                        Overwrite a Foreign value, one that is not plainly this database's, if it is a
-                        single line.
+                      description: |-
+                        Overwrite a Foreign value: one that shows no evidence of being this database's. It must be a
+                        single line, or one string or list in a longer file. A ConfigMap keeps it in hallsync.dev/adopted.
                       type: boolean
                     configMap:
-                      description: A ConfigMap. A missing one is created, in this namespace only.
+                      description: >-
+                        A ConfigMap. A missing one is created, in this namespace only; a deleted one
+                        after 30 seconds.
                       nullable: true
                       properties:
                         key:
@@ -368,7 +376,7 @@ spec:
                     separator:
                       description: |-
                         What to put between an etcd list's entries where the value does not show it, as when it is
-                        one quoted address. For a JSON array it is `", "`, with the quotes.
+                        empty or one address in XML. For a list of `<url>` elements it is `</url><url>`.
                       maxLength: 64
                       minLength: 1
                       nullable: true
@@ -395,8 +403,102 @@ spec:
             description: What the database last said, and who disagrees.
             nullable: true
             properties:
+              certificateExpiresAt:
+                description: When the certificate that this hall presents to the database expires.
+                format: date-time
+                nullable: true
+                type: string
+              clients:
+                description: >-
+                  The pods that use any copy, in any way, apart from the database's own. They
+                  never change Ready.
+                nullable: true
+                properties:
+                  atRisk:
+                    default: 0
+                    description: >-
+                      Pods whose string has lost that majority, or that the database names as stale
+                      clients.
+                    format: int32
+                    type: integer
+                  behind:
+                    default: 0
+                    description: Pods that hold an old string, most of whose addresses are still the database's.
+                    format: int32
+                    type: integer
+                  current:
+                    default: 0
+                    description: Pods that hold the database's string.
+                    format: int32
+                    type: integer
+                  unknown:
+                    default: 0
+                    description: >-
+                      Pods whose string cannot be told, such as those that mount a copy and have no
+                      monitor.
+                    format: int32
+                    type: integer
+                  workloads:
+                    description: >-
+                      The first 20 workloads with pods that hold an old string, or that may. Those at
+                      risk come first.
+                    items:
+                      properties:
+                        atRisk:
+                          default: 0
+                          description: Its pods that are at risk.
+                          format: int32
+                          type: integer
+                        behind:
+                          default: 0
+                          description: Its pods that are behind.
+                          format: int32
+                          type: integer
+                        command:
+                          default: ""
+                          description: The command that mends them, once the copy is right.
+                          type: string
+                        copy:
+                          default: ""
+                          description: The copy that its pods took, as in status.targets.
+                          type: string
+                        name:
+                          default: ""
+                          description: The workload, as namespace/Kind/name. A pod with no owner is namespace/Pod/name.
+                          type: string
+                        pods:
+                          default: []
+                          description: The first three of all those.
+                          items:
+                            type: string
+                          type: array
+                        restart:
+                          description: "If its pods have the label hallsync.dev/restart: what hallsync is doing, or why it is not."
+                          nullable: true
+                          type: string
+                        takenBy:
+                          default: Volume
+                          description: How they took it.
+                          enum:
+                          - InitContainer
+                          - Volume
+                          - Environment
+                          - SubPath
+                          type: string
+                        unknown:
+                          default: 0
+                          description: >-
+                            Its pods that started before the copy was last written, and may or may not hold
+                            an old string.
+                          format: int32
+                          type: integer
+                      type: object
+                    type: array
+                type: object
               conditions:
-                description: Ready; Reconciling or Stalled while they are true; and SubscribersReady.
+                description: |-
+                  Ready is the verdict. Reconciling or Stalled is present while it is true, and SubscribersReady
+                  where subscribers are admitted.
                 items:
                   properties:
                     lastTransitionTime:
@@ -458,6 +560,36 @@ spec:
                 items:
                   type: string
                 type: array
+              diagnosis:
+                description: "While nothing answers: the cause, as far as it can be told."
+                nullable: true
+                type: string
+              evidence:
+                description: >-
+                  What the database has been known by. A copy that has none of this is Foreign,
+                  unless it is kept.
+                nullable: true
+                properties:
+                  addresses:
+                    description: >-
+                      FoundationDB's present and former coordinators, or the client URLs of those
+                      members.
+                    items:
+                      type: string
+                    type: array
+                  ids:
+                    description: >-
+                      FoundationDB's last generation IDs, or the IDs of etcd's present and former
+                      members.
+                    items:
+                      type: string
+                    type: array
+                  peerURLs:
+                    description: The peer URLs of those members.
+                    items:
+                      type: string
+                    type: array
+                type: object
               failedWays:
                 description: "While nothing answers: each way in, and why it failed."
                 items:
@@ -474,9 +606,7 @@ spec:
                   type: object
                 type: array
               formerEndpoints:
-                description: |-
-                  Client URLs that etcd's members once had. A listed target that resembles no member, past or
-                  present, is Foreign.
+                description: Client URLs that etcd's members once had.
                 items:
                   type: string
                 type: array
@@ -488,6 +618,10 @@ spec:
                 description: The other halls of this database.
                 items:
                   properties:
+                    diagnosis:
+                      description: Why the database gives it no answer, if it is in another cluster.
+                      nullable: true
+                      type: string
                     generationID:
                       description: The generation ID that it last verified.
                       nullable: true
@@ -500,6 +634,15 @@ spec:
                         Its ConnectionSync, as namespace/name, after the peer's name if it is in
                         another cluster.
                       type: string
+                    podsAtRisk:
+                      description: Its pods that are at risk, if it has any and is in another cluster.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    problem:
+                      description: What is wrong with it, if it is in another cluster.
+                      nullable: true
+                      type: string
                     ready:
                       description: Its Ready condition; Unknown once that has expired.
                       enum:
@@ -508,7 +651,16 @@ spec:
                       - Unknown
                       type: string
                     reason:
-                      description: The reason for that.
+                      description: The reason for that. PeerUnreadable means that its cluster cannot be read.
+                      type: string
+                    subscribersBehind:
+                      description: Its subscribers that are not current, if it has any and is in another cluster.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    warning:
+                      description: Its first warning, if it is in another cluster.
+                      nullable: true
                       type: string
                   required:
                   - hall
@@ -521,6 +673,11 @@ spec:
                 description: The last generations, newest first.
                 items:
                   properties:
+                    addresses:
+                      description: Its coordinators, or the client URLs of its members.
+                      items:
+                        type: string
+                      type: array
                     convergedIn:
                       description: How long it took from then until every copy in this hall held it.
                       nullable: true
@@ -536,6 +693,11 @@ spec:
                       description: How long it took from then until the last pod with a monitor reported it.
                       nullable: true
                       type: string
+                    recovery:
+                      description: >-
+                        A person's recovery led to it, so clients that were connected could not follow
+                        by themselves.
+                      type: boolean
                     staleCopies:
                       description: The first eight copies that were found behind it.
                       items:
@@ -551,6 +713,11 @@ spec:
                             type: string
                           name:
                             description: The copy, as in status.targets.
+                            type: string
+                          since:
+                            description: When the hall found it stale.
+                            format: date-time
+                            nullable: true
                             type: string
                           writtenBy:
                             description: The field manager that wrote that.
@@ -570,10 +737,35 @@ spec:
                 type: array
               identity:
                 description: >-
-                  The database's cluster ID, pinned at its first answer. FoundationDB 7.1 has
-                  only a description.
+                  The database's cluster ID, pinned at its first answer. On FoundationDB 7.1 it
+                  is the description.
                 nullable: true
                 type: string
+              incidents:
+                description: The last outages, contests and holds, newest first.
+                items:
+                  properties:
+                    problem:
+                      description: What was wrong.
+                      type: string
+                    reason:
+                      description: Ready's reason meanwhile, or Expired if no controller reported.
+                      type: string
+                    since:
+                      description: When it began.
+                      format: date-time
+                      type: string
+                    until:
+                      description: When it ended.
+                      format: date-time
+                      nullable: true
+                      type: string
+                  required:
+                  - problem
+                  - reason
+                  - since
+                  type: object
+                type: array
               interventions:
                 description: The last pauses, resumptions and accepted identities, newest first.
                 items:
@@ -621,6 +813,14 @@ spec:
                       default: false
                       description: Whether it serves a read that needs quorum.
                       type: boolean
+                    unknown:
+                      description: >-
+                        TLS to it fails, so nothing is known of its health, and live and ready are
+                        false.
+                      type: boolean
+                    url:
+                      description: Its first client URL.
+                      type: string
                     viewDiffers:
                       default: false
                       description: Whether its own view of the membership differs from the cluster's.
@@ -629,6 +829,30 @@ spec:
                 type: array
               mode:
                 description: Repair, Observe or Paused.
+                nullable: true
+                type: string
+              nextStep:
+                description: "While Ready is not True: its message, in three parts."
+                nullable: true
+                properties:
+                  advice:
+                    description: What to do about it.
+                    type: string
+                  command:
+                    description: The command for that.
+                    type: string
+                  problem:
+                    description: What is wrong.
+                    type: string
+                required:
+                - advice
+                - command
+                - problem
+                type: object
+              observedAcceptance:
+                description: |-
+                  While a copy leads to a second database: spec.identity and hallsync.dev/accepted as they
+                  stood when the hall was held. A change of either is a person's decision.
                 nullable: true
                 type: string
               observedGeneration:
@@ -662,6 +886,29 @@ spec:
                 required:
                 - since
                 type: object
+              peers:
+                description: The other Kubernetes clusters whose halls the controller reads.
+                items:
+                  properties:
+                    name:
+                      default: ""
+                      description: The name of its kubeconfig.
+                      type: string
+                    problem:
+                      description: Why they cannot.
+                      nullable: true
+                      type: string
+                    tokenExpiresAt:
+                      description: When the token in its kubeconfig expires.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    up:
+                      default: false
+                      description: Whether its ConnectionSyncs can be read.
+                      type: boolean
+                  type: object
+                type: array
               pods:
                 description: What the pods' monitors report.
                 nullable: true
@@ -807,6 +1054,11 @@ spec:
                           description: The generation ID that it holds.
                           nullable: true
                           type: string
+                        kept:
+                          description: >-
+                            It has held this database's string, so an ancient value in it is drift, and not
+                            Foreign.
+                          type: boolean
                         leadsTo:
                           description: >-
                             The second database that its string leads to. While that stands, the copy is
@@ -838,6 +1090,9 @@ spec:
                             The copy, as kind/name:key. A copy in another namespace is
                             kind/namespace/name:key.
                           type: string
+                        own:
+                          description: "The database's own servers read it: it is an operator's, or a list of etcd's peers."
+                          type: boolean
                         pods:
                           description: The pods that mount it, if any do.
                           nullable: true
@@ -863,8 +1118,15 @@ spec:
                               format: int32
                               type: integer
                           type: object
+                        retryAt:
+                          description: "While it is Contested: when the next repair will be tried."
+                          format: date-time
+                          nullable: true
+                          type: string
                         since:
-                          description: Since when it has been in this state.
+                          description: >-
+                            Since when it has been in this state. For a Contested copy, since the first
+                            revert.
                           format: date-time
                           nullable: true
                           type: string
@@ -920,7 +1182,7 @@ spec:
                     type: object
                   total:
                     default: 0
-                    description: Labelled ConfigMaps in admitted namespaces.
+                    description: Labelled ConfigMaps in admitted namespaces that have consented to this hall.
                     format: int32
                     type: integer
                 type: object
@@ -937,6 +1199,11 @@ spec:
                       description: The generation ID that it holds.
                       nullable: true
                       type: string
+                    kept:
+                      description: >-
+                        It has held this database's string, so an ancient value in it is drift, and not
+                        Foreign.
+                      type: boolean
                     leadsTo:
                       description: >-
                         The second database that its string leads to. While that stands, the copy is
@@ -968,6 +1235,9 @@ spec:
                         The copy, as kind/name:key. A copy in another namespace is
                         kind/namespace/name:key.
                       type: string
+                    own:
+                      description: "The database's own servers read it: it is an operator's, or a list of etcd's peers."
+                      type: boolean
                     pods:
                       description: The pods that mount it, if any do.
                       nullable: true
@@ -993,8 +1263,15 @@ spec:
                           format: int32
                           type: integer
                       type: object
+                    retryAt:
+                      description: "While it is Contested: when the next repair will be tried."
+                      format: date-time
+                      nullable: true
+                      type: string
                     since:
-                      description: Since when it has been in this state.
+                      description: >-
+                        Since when it has been in this state. For a Contested copy, since the first
+                        revert.
                       format: date-time
                       nullable: true
                       type: string
@@ -1053,7 +1330,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -1071,7 +1348,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -1089,7 +1366,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -1107,7 +1384,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -1125,7 +1402,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -1135,7 +1412,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -1145,7 +1422,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -1155,7 +1432,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -1165,7 +1442,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [hallsync.dev]
     resources: [connectionsyncs]
@@ -1179,9 +1456,6 @@ rules:
   - apiGroups: [apps.foundationdb.org]
     resources: [foundationdbclusters/status]
     verbs: [patch]
-  - apiGroups: [events.k8s.io]
-    resources: [events]
-    verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create]
@@ -1190,7 +1464,10 @@ rules:
     verbs: [get, list, watch, patch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
@@ -1207,7 +1484,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [hallsync.dev]
     resources: [connectionsyncs]
@@ -1221,9 +1498,6 @@ rules:
   - apiGroups: [apps.foundationdb.org]
     resources: [foundationdbclusters/status]
     verbs: [patch]
-  - apiGroups: [events.k8s.io]
-    resources: [events]
-    verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create]
@@ -1232,7 +1506,10 @@ rules:
     verbs: [get, list, watch, patch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
@@ -1249,7 +1526,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [hallsync.dev]
     resources: [connectionsyncs]
@@ -1263,9 +1540,6 @@ rules:
   - apiGroups: [apps.foundationdb.org]
     resources: [foundationdbclusters/status]
     verbs: [patch]
-  - apiGroups: [events.k8s.io]
-    resources: [events]
-    verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create]
@@ -1274,7 +1548,10 @@ rules:
     verbs: [get, list, watch, patch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
@@ -1291,7 +1568,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [hallsync.dev]
     resources: [connectionsyncs]
@@ -1305,9 +1582,6 @@ rules:
   - apiGroups: [apps.foundationdb.org]
     resources: [foundationdbclusters/status]
     verbs: [patch]
-  - apiGroups: [events.k8s.io]
-    resources: [events]
-    verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create]
@@ -1316,7 +1590,10 @@ rules:
     verbs: [get, list, watch, patch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
@@ -1333,7 +1610,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -1350,7 +1627,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -1367,7 +1644,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -1384,7 +1661,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -1401,7 +1678,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   clusterIP: None
   selector:
@@ -1418,7 +1695,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   strategy:
@@ -1504,14 +1781,16 @@ spec:
             - {name: fdb-binaries, mountPath: /var/output-files}
       containers:
         - name: controller
-          image: "hallsync:0.1.0"
+          image: "hallsync:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - controller
             - --hall=az1
             - --namespace=$(POD_NAMESPACE)
+            - --peer-directory=/etc/hallsync/linked
             - --discover
             - --discover-mode=Observe
+            - --refresh-mounts=true
             - --leader-elect
             - --lease-name=hallsync-az1
             - --lease-namespace=$(POD_NAMESPACE)
@@ -1550,12 +1829,16 @@ spec:
           volumeMounts:
             - {name: fdb-binaries, mountPath: /usr/bin/fdb, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            - {name: linked, mountPath: /etc/hallsync/linked, readOnly: true}
       volumes:
         - name: fdb-binaries
           emptyDir: {}
         # In memory, because a probe's directory may hold a private key.
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 64Mi}
+        # `hallsync link` makes it. Until then the directory is empty.
+        - name: linked
+          secret: {secretName: hallsync-peers, optional: true}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -1565,7 +1848,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   strategy:
@@ -1651,14 +1934,16 @@ spec:
             - {name: fdb-binaries, mountPath: /var/output-files}
       containers:
         - name: controller
-          image: "hallsync:0.1.0"
+          image: "hallsync:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - controller
             - --hall=az2
             - --namespace=$(POD_NAMESPACE)
+            - --peer-directory=/etc/hallsync/linked
             - --discover
             - --discover-mode=Observe
+            - --refresh-mounts=true
             - --leader-elect
             - --lease-name=hallsync-az2
             - --lease-namespace=$(POD_NAMESPACE)
@@ -1697,12 +1982,16 @@ spec:
           volumeMounts:
             - {name: fdb-binaries, mountPath: /usr/bin/fdb, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            - {name: linked, mountPath: /etc/hallsync/linked, readOnly: true}
       volumes:
         - name: fdb-binaries
           emptyDir: {}
         # In memory, because a probe's directory may hold a private key.
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 64Mi}
+        # `hallsync link` makes it. Until then the directory is empty.
+        - name: linked
+          secret: {secretName: hallsync-peers, optional: true}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -1712,7 +2001,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   strategy:
@@ -1798,14 +2087,16 @@ spec:
             - {name: fdb-binaries, mountPath: /var/output-files}
       containers:
         - name: controller
-          image: "hallsync:0.1.0"
+          image: "hallsync:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - controller
             - --hall=az3
             - --namespace=$(POD_NAMESPACE)
+            - --peer-directory=/etc/hallsync/linked
             - --discover
             - --discover-mode=Observe
+            - --refresh-mounts=true
             - --leader-elect
             - --lease-name=hallsync-az3
             - --lease-namespace=$(POD_NAMESPACE)
@@ -1844,12 +2135,16 @@ spec:
           volumeMounts:
             - {name: fdb-binaries, mountPath: /usr/bin/fdb, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            - {name: linked, mountPath: /etc/hallsync/linked, readOnly: true}
       volumes:
         - name: fdb-binaries
           emptyDir: {}
         # In memory, because a probe's directory may hold a private key.
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 64Mi}
+        # `hallsync link` makes it. Until then the directory is empty.
+        - name: linked
+          secret: {secretName: hallsync-peers, optional: true}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -1859,7 +2154,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   strategy:
@@ -1951,14 +2246,16 @@ spec:
             - {name: fdb-binaries, mountPath: /var/output-files}
       containers:
         - name: controller
-          image: "hallsync:0.1.0"
+          image: "hallsync:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - controller
             - --hall=default
             - --namespace=$(POD_NAMESPACE)
+            - --peer-directory=/etc/hallsync/linked
             - --discover
             - --discover-mode=Observe
+            - --refresh-mounts=true
             - --leader-elect
             - --lease-name=hallsync-default
             - --lease-namespace=$(POD_NAMESPACE)
@@ -1997,9 +2294,74 @@ spec:
           volumeMounts:
             - {name: fdb-binaries, mountPath: /usr/bin/fdb, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            - {name: linked, mountPath: /etc/hallsync/linked, readOnly: true}
       volumes:
         - name: fdb-binaries
           emptyDir: {}
         # In memory, because a probe's directory may hold a private key.
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 64Mi}
+        # `hallsync link` makes it. Until then the directory is empty.
+        - name: linked
+          secret: {secretName: hallsync-peers, optional: true}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "hallsync.refresh.fdb"
+  labels:
+    app.kubernetes.io/name: hallsync
+    app.kubernetes.io/instance: "hallsync"
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [pods, pods/status, pods/ephemeralcontainers, pods/resize]
+  matchConditions:
+    - name: confined-account
+      expression: >-
+        request.userInfo.username in ['system:serviceaccount:fdb:hallsync-az1',
+        'system:serviceaccount:fdb:hallsync-az2',
+        'system:serviceaccount:fdb:hallsync-az3',
+        'system:serviceaccount:fdb:hallsync-default']
+  variables:
+    - name: allowed
+      expression: >-
+        ['hallsync.dev/repaired-at']
+    - name: before
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: after
+      expression: object.metadata.?annotations.orValue({})
+  validations:
+    - expression: >-
+        request.?subResource.orValue('') == '' &&
+        object.spec == oldObject.spec &&
+        object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({}) &&
+        object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([]) &&
+        object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferences.orValue([]) &&
+        object.metadata.?generateName.orValue('') == oldObject.metadata.?generateName.orValue('')
+      message: this account may change only a pod's annotations
+      reason: Forbidden
+    - expression: >-
+        variables.after.all(key, key in variables.allowed ||
+        (key in variables.before && variables.before[key] == variables.after[key])) &&
+        variables.before.all(key, key in variables.allowed || key in variables.after)
+      message: this account may change only the annotations hallsync.dev/repaired-at
+      # fdb-kubernetes-monitor tries again after this, and not after Forbidden.
+      reason: Invalid
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "hallsync.refresh.fdb"
+  labels:
+    app.kubernetes.io/name: hallsync
+    app.kubernetes.io/instance: "hallsync"
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  policyName: "hallsync.refresh.fdb"
+  validationActions: [Deny]

@@ -3,7 +3,7 @@ route:
   receiver: on-call
   routes:
     - matchers: [alertname =~ "Hallsync.*"]
-      group_by: [database]
+      group_by: [database, cluster_id]
       # Each hall's alert begins to fire at a moment of its own.
       group_wait: 1m
 
@@ -15,7 +15,7 @@ inhibit_rules:
   - source_matchers: [alertname =~ "HallsyncCannotVerify|HallsyncIdentityMismatch"]
     target_matchers:
       - alertname =~ "Hallsync(GenerationMismatch|SameIDDrift|Held|StalePods|StaleClients|SubscribersBehind)"
-    equal: [database]
-  - source_matchers: [alertname = HallsyncGenerationMismatch]
+    equal: [database, cluster_id]
+  - source_matchers: [alertname = HallsyncGenerationMismatch, severity = critical]
     target_matchers: [alertname =~ "Hallsync(StalePods|StaleClients|SubscribersBehind)"]
-    equal: [database]
+    equal: [database, cluster_id]

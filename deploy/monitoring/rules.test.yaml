@@ -51,7 +51,7 @@ tests:
       - eval_time: 5m
         expr: *firing
         exp_samples:
-          - labels: '{alertname="HallsyncGenerationMismatch", severity="critical", database="mydb"}'
+          - labels: '{alertname="HallsyncGenerationMismatch", severity="critical", database="mydb", hall="a", object="fdb/mydb-a", target="fdb/mydb-a"}'
             value: 1
       - eval_time: 10m
         expr: *firing
@@ -67,7 +67,41 @@ tests:
       - eval_time: 5m
         expr: *firing
         exp_samples:
-          - labels: '{alertname="HallsyncGenerationMismatch", severity="critical", database="mydb"}'
+          - labels: '{alertname="HallsyncGenerationMismatch", severity="critical", database="mydb", hall="a", object="fdb/mydb-a", target="fdb/mydb-a"}'
+            value: 1
+          - labels: '{alertname="HallsyncGenerationMismatch", severity="critical", database="mydb", hall="b", object="fdb/mydb-b", target="fdb/mydb-b"}'
+            value: 1
+
+  - name: an application's stale copy only warns
+    interval: 1m
+    input_series:
+      - series: hallsync_generation_info{database="mydb", hall="a", object="fdb/mydb-a", target="database", owner="database", generation_id="G2"}
+        values: 1x9
+      - series: hallsync_generation_info{database="mydb", hall="a", object="fdb/mydb-a", target="configmap/shop:list", owner="application", generation_id="G1"}
+        values: 1x9
+      - series: hallsync_generation_info{database="mydb", hall="a", object="fdb/mydb-a", target="configmap/blog:list", owner="application", generation_id="G2"}
+        values: 1x9
+    promql_expr_test:
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - labels: '{alertname="HallsyncGenerationMismatch", severity="warning", database="mydb", hall="a", object="fdb/mydb-a", target="configmap/shop:list"}'
+            value: 1
+
+  - name: a hall that has reached a clone fires
+    interval: 1m
+    input_series:
+      - series: hallsync_generation_info{database="mydb", hall="a", object="fdb/mydb-a", cluster_id="x", target="database", generation_id="G1"}
+        values: 1x9
+      - series: hallsync_generation_info{database="mydb", hall="b", object="fdb/mydb-b", cluster_id="x", target="database", generation_id="G2"}
+        values: 1x9
+    promql_expr_test:
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - labels: '{alertname="HallsyncGenerationMismatch", severity="critical", database="mydb", cluster_id="x", hall="a", object="fdb/mydb-a", target="database"}'
+            value: 1
+          - labels: '{alertname="HallsyncGenerationMismatch", severity="critical", database="mydb", cluster_id="x", hall="b", object="fdb/mydb-b", target="database"}'
             value: 1
 
   - name: two databases are not compared with each other
@@ -80,6 +114,68 @@ tests:
     promql_expr_test:
       - eval_time: 9m
         expr: *firing
+
+  - name: namesakes warn, and page no one
+    interval: 1m
+    input_series:
+      - series: hallsync_generation_info{database="mydb", hall="a", object="prod/mydb-a", cluster_id="x", target="database", generation_id="G1"}
+        values: 1x20
+      - series: hallsync_generation_info{database="mydb", hall="a", object="staging/mydb-a", cluster_id="y", target="database", generation_id="G2"}
+        values: 1x20
+    promql_expr_test:
+      - eval_time: 14m
+        expr: *firing
+      - eval_time: 15m
+        expr: *firing
+        exp_samples:
+          - labels: '{alertname="HallsyncNameShared", severity="warning", database="mydb"}'
+            value: 1
+
+  - name: namesakes warn while neither answers
+    interval: 1m
+    input_series:
+      - series: hallsync_in_sync{database="mydb", hall="a", object="prod/mydb-a", cluster_id="x"}
+        values: 1x20
+      - series: hallsync_in_sync{database="mydb", hall="a", object="staging/mydb-a", cluster_id="y"}
+        values: 1x20
+    promql_expr_test:
+      - eval_time: 15m
+        expr: *firing
+        exp_samples:
+          - labels: '{alertname="HallsyncNameShared", severity="warning", database="mydb"}'
+            value: 1
+
+  - name: namesakes with no cluster ID warn, and page no one
+    interval: 1m
+    input_series:
+      - series: hallsync_generation_info{database="mydb", hall="a", object="prod/mydb-a", target="database", generation_id="G1"}
+        values: 1x20
+      - series: hallsync_generation_info{database="mydb", hall="a", object="staging/mydb-a", target="database", generation_id="G2"}
+        values: 1x20
+    promql_expr_test:
+      - eval_time: 14m
+        expr: *firing
+      - eval_time: 15m
+        expr: *firing
+        exp_samples:
+          - labels: '{alertname="HallsyncNameShared", severity="warning", database="mydb"}'
+            value: 1
+
+  - name: halls of one database are compared across namespaces, and its namesake is not named
+    interval: 1m
+    input_series:
+      - series: hallsync_generation_info{database="mydb", hall="a", object="az1/mydb-a", cluster_id="x", target="database", generation_id="G2"}
+        values: 1x20
+      - series: hallsync_generation_info{database="mydb", hall="a", object="az2/mydb-a", cluster_id="x", target="fdb/mydb-a", generation_id="G1"}
+        values: 1x20
+      - series: hallsync_generation_info{database="mydb", hall="a", object="staging/mydb-a", cluster_id="y", target="database", generation_id="G3"}
+        values: 1x20
+    promql_expr_test:
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - labels: '{alertname="HallsyncGenerationMismatch", severity="critical", database="mydb", cluster_id="x", hall="a", object="az2/mydb-a", target="fdb/mydb-a"}'
+            value: 1
 
   - name: the same ID with other addresses fires
     interval: 1m
@@ -332,4 +428,70 @@ tests:
         expr: *firing
         exp_samples:
           - labels: '{alertname="HallsyncSubscribersBehind", severity="warning", database="mydb"}'
+            value: 1
+
+  - name: pods at risk fire once for all halls, and pods that are only behind do not
+    interval: 1m
+    input_series:
+      - series: hallsync_workload_pods_at_risk{database="mydb", hall="a", object="fdb/mydb-a", workload="shop/Deployment/web"}
+        values: 2x20
+      - series: hallsync_workload_pods_at_risk{database="mydb", hall="b", object="fdb/mydb-b", workload="shop/Deployment/web"}
+        values: 2x20
+      - series: hallsync_client_pods{database="other", hall="a", object="fdb/other-a", state="behind"}
+        values: 9x20
+    promql_expr_test:
+      - eval_time: 9m
+        expr: *firing
+      - eval_time: 10m
+        expr: *firing
+        exp_samples:
+          - labels: '{alertname="HallsyncPodsAtRisk", severity="warning", database="mydb", workload="shop/Deployment/web"}'
+            value: 1
+
+  - name: a peer that cannot be read warns, and its halls are not called silent
+    interval: 1m
+    input_series:
+      - series: hallsync_peer_up{hall="dc1", peer="dc2"}
+        values: 0x20
+      - series: hallsync_peer_info{database="mydb", hall="dc1", object="fdb/mydb", peer_hall="dc2", reason="PeerUnreadable"}
+        values: 1x20
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: '{alertname="HallsyncPeerDown", severity="warning", hall="dc1", peer="dc2"}'
+            value: 1
+
+  - name: a token warns in its last week
+    interval: 1m
+    input_series:
+      - series: hallsync_peer_token_expiry_timestamp_seconds{hall="dc1", peer="dc2"}
+        values: 500000x20
+      - series: hallsync_peer_token_expiry_timestamp_seconds{hall="dc1", peer="dc3"}
+        values: 700000x20
+    promql_expr_test:
+      - eval_time: 15m
+        expr: *firing
+        exp_samples:
+          - labels: '{alertname="HallsyncPeerTokenExpiring", severity="warning", hall="dc1", peer="dc2"}'
+            value: 1
+
+  - name: a certificate warns in its last week, and one that is renewed often only in its last hours
+    interval: 1m
+    input_series:
+      - series: hallsync_certificate_expiry_timestamp_seconds{database="mydb", hall="a", object="fdb/mydb-a"}
+        values: 500000x20
+      - series: hallsync_certificate_expiry_timestamp_seconds{database="mydb", hall="b", object="fdb/mydb-b"}
+        values: 30000 90000x20
+      - series: hallsync_certificate_expiry_timestamp_seconds{database="mydb", hall="c", object="fdb/mydb-c"}
+        values: 5000 9000x20
+    promql_expr_test:
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - labels: '{alertname="HallsyncCertificateExpiring", severity="warning", database="mydb", hall="a", object="fdb/mydb-a"}'
+            value: 1
+          - labels: '{alertname="HallsyncCertificateExpiring", severity="warning", database="mydb", hall="c", object="fdb/mydb-c"}'
             value: 1

@@ -6,10 +6,15 @@ use serde_json::{Value as Json, json};
 
 use super::{
     annotation,
+    migration::migrate,
     spec::{ConnectionSync, ConnectionSyncSpec, Mode, TargetSpec},
-    status::{ConnectionSyncStatus, Truth},
+    status::ConnectionSyncStatus,
+    truth::Truth,
 };
-use crate::support::{clock::Timestamp, text::printable};
+use crate::{
+    support::{clock::Timestamp, text::printable},
+    value::Evidence,
+};
 
 /// After a rollback, an object may hold values that this version does not know. It is then kept for
 /// what can be read of it, and marked `unreadable`, so that it costs only itself.
@@ -28,9 +33,27 @@ pub fn read_stored(metadata: ObjectMeta, spec: &Json, status: Option<&Json>) -> 
             spec.unreadable = spec.unreadable.take().or(why("status", error));
             field(&json!({"conditions": status["conditions"], "validUntil": status["validUntil"]}))
         });
-        read.migrated()
+        migrate(read, spec.source.kind())
     });
     ConnectionSync { metadata, spec, status }
+}
+
+impl ConnectionSync {
+    /// What its spec and its status say about the database's addresses, past and present.
+    pub fn evidence(&self) -> Evidence {
+        let endpoints = self.spec.source.etcd.iter().flat_map(|etcd| &etcd.endpoints);
+        // What was noted before an identity was pinned may have been another database's.
+        let status =
+            self.status.as_ref().filter(|it| it.identity.as_ref().is_some_and(|it| !it.is_empty()));
+        let stored = status.and_then(|it| it.evidence.clone()).unwrap_or_default();
+        Evidence {
+            descriptions: status.map(|it| it.descriptions.clone()).unwrap_or_default(),
+            ids: stored.ids,
+            addresses: stored.addresses,
+            peer_urls: stored.peer_urls,
+            given_endpoints: endpoints.filter_map(|url| url.parse().ok()).collect(),
+        }
+    }
 }
 
 /// Who serves it, and which objects it has a claim to.
@@ -83,9 +106,15 @@ pub fn pause_of(sync: &ConnectionSync) -> Option<&str> {
     (!reason.eq_ignore_ascii_case("false")).then_some(if reason == "true" { "" } else { reason })
 }
 
+/// Changes whenever a person accepts a database, by `hallsync accept` or by setting `spec.identity`.
+pub fn acceptance_of(sync: &ConnectionSync) -> String {
+    let word = annotation_of(&sync.metadata, annotation::ACCEPTED).unwrap_or_default();
+    format!("{}/{}", sync.spec.identity, printable(word, 64))
+}
+
 /// What people have asked of it, apart from its spec.
 pub fn requests_of(sync: &ConnectionSync) -> impl PartialEq {
-    (check_now_of(sync), verify_of(sync), pause_of(sync))
+    (check_now_of(sync), verify_of(sync), pause_of(sync), acceptance_of(sync))
 }
 
 pub fn consents_to(sync: &ConnectionSync, namespace: &str) -> bool {

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::status::ConnectionSyncStatus;
-use crate::value::{Format, Publishing};
+use crate::value::{DatabaseKind, Format, Publishing};
 
 const NAME: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 const NAMESPACE: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
@@ -40,7 +40,7 @@ const IDENTIFIER: &str = r"^[A-Za-z0-9_][-A-Za-z0-9_.]*$";
 ).message("a target's format must suit the source: ClusterFile for foundationDB; Endpoints, InitialCluster or MemberMap for etcd"))]
 #[serde(rename_all = "camelCase")]
 pub struct ConnectionSyncSpec {
-    /// The database's name. It is the same in every hall: this is what groups them.
+    /// The database's name. Give it the same one in every hall.
     #[schemars(length(min = 1, max = 253), regex(pattern = IDENTIFIER))]
     pub database: String,
 
@@ -68,7 +68,8 @@ pub struct ConnectionSyncSpec {
     ).message("podGracePeriod must be a duration of at most 24h, such as 2m"))]
     pub pod_grace_period: String,
 
-    /// Accept the database with this ID, in place of the one pinned in status.identity.
+    /// Accept the database with this cluster ID, in place of the one pinned in status.identity. If you
+    /// set a description and not a cluster ID, any database with that description is accepted.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 253), regex(pattern = r"^[A-Za-z0-9_]*$"))]
     pub identity: String,
@@ -76,12 +77,12 @@ pub struct ConnectionSyncSpec {
     /// The database to ask: exactly one of foundationDB and etcd.
     pub source: SourceSpec,
 
-    /// More copies to keep in step.
+    /// Applications' copies to keep right, beside those of the FoundationDBCluster.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub targets: Vec<TargetSpec>,
 
-    /// More pods whose monitors count.
+    /// Pods whose monitors' reports decide Ready, beside the database's own pods.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub pods: Vec<PodsSpec>,
@@ -91,7 +92,8 @@ pub struct ConnectionSyncSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subscribers: Option<SubscribersSpec>,
 
-    /// Why this version cannot read the stored object, of which this is then only a part.
+    /// Why this version cannot read the stored object, of which this is then only a part. It is
+    /// set while decoding, and is no field of the CRD.
     #[serde(skip)]
     pub unreadable: Option<String>,
 }
@@ -161,9 +163,13 @@ impl SourceSpec {
         Self { foundation_db: Some(spec), etcd: None }
     }
 
+    pub fn kind(&self) -> DatabaseKind {
+        if self.etcd.is_some() { DatabaseKind::Etcd } else { DatabaseKind::FoundationDb }
+    }
+
     /// The format in which clients hold the way to this database.
     pub fn format(&self) -> Format {
-        if self.etcd.is_some() { Format::Endpoints } else { Format::ClusterFile }
+        self.kind().format()
     }
 
     pub fn cluster(&self) -> Option<&str> {
@@ -203,8 +209,8 @@ pub struct FoundationDbSpec {
         .message("a seed must be a connection string: description:ID@host:port,..."))]
     pub seeds: Vec<String>,
 
-    /// A Secret in this namespace with tls.crt, tls.key and ca.crt, and optionally verify-peers and
-    /// tls-password. Without it the controller's FDB_TLS_* variables apply.
+    /// A Secret in this namespace with a certificate, its key and its authority, under any names, and
+    /// optionally verify-peers and tls-password. Without it the chart's foundationdb.tls applies.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), regex(pattern = NAME))]
     pub secret_name: Option<String>,
@@ -213,7 +219,8 @@ pub struct FoundationDbSpec {
 #[derive(KubeSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct EtcdSpec {
-    /// Client URLs to reach the cluster by. One live member is enough.
+    /// Client URLs to reach the cluster by. One live member is enough. A Service or load balancer
+    /// that is named here is a front door: a copy that lists it is never stale on that account.
     #[schemars(length(min = 1, max = 16), inner(length(max = 300)))]
     #[x_kube(validation = Rule::new("self.all(e, e.matches('^(?i)(https?://)?[^/ ,]+:[0-9]+/?$'))")
         .message("an endpoint must be one URL with a port, such as https://etcd-0.etcd:2379"))]
@@ -252,7 +259,7 @@ impl EtcdSpec {
 )]
 #[serde(rename_all = "camelCase")]
 pub struct TargetSpec {
-    /// A ConfigMap. A missing one is created, in this namespace only.
+    /// A ConfigMap. A missing one is created, in this namespace only; a deleted one after 30 seconds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config_map: Option<KeyRef>,
 
@@ -264,12 +271,13 @@ pub struct TargetSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub format: Option<Format>,
 
-    /// Overwrite a Foreign value, one that is not plainly this database's, if it is a single line.
+    /// Overwrite a Foreign value: one that shows no evidence of being this database's. It must be a
+    /// single line, or one string or list in a longer file. A ConfigMap keeps it in hallsync.dev/adopted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adopt: bool,
 
     /// What to put between an etcd list's entries where the value does not show it, as when it is
-    /// one quoted address. For a JSON array it is `", "`, with the quotes.
+    /// empty or one address in XML. For a list of `<url>` elements it is `</url><url>`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 64))]
     pub separator: Option<String>,

@@ -5,7 +5,14 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::history::{HistoryEntry, Intervention, Pause};
+use super::{
+    clients::ClientsStatus,
+    halls::{HallStatus, PeerStatus},
+    history::{EvidenceStatus, HistoryEntry, Incident, Intervention, Pause},
+    members::MemberStatus,
+    next_step::NextStep,
+    truth::Truth,
+};
 use crate::support::clock::Timestamp;
 
 /// What the database last said, and who disagrees.
@@ -18,7 +25,7 @@ pub struct ConnectionSyncStatus {
     /// The generation ID of that string.
     #[serde(rename = "generationID", skip_serializing_if = "Option::is_none")]
     pub generation_id: Option<String>,
-    /// The database's cluster ID, pinned at its first answer. FoundationDB 7.1 has only a description.
+    /// The database's cluster ID, pinned at its first answer. On FoundationDB 7.1 it is the description.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub identity: Option<String>,
     /// When the database last answered. While nothing changes, this is written once a minute.
@@ -33,16 +40,25 @@ pub struct ConnectionSyncStatus {
     /// The client that read it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reached_with: Option<String>,
+    /// While nothing answers: the cause, as far as it can be told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diagnosis: Option<String>,
     /// While nothing answers: each way in, and why it failed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed_ways: Vec<FailedWay>,
     /// The descriptions that have led to this database. A listed target with another is Foreign.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub descriptions: Vec<String>,
-    /// Client URLs that etcd's members once had. A listed target that resembles no member, past or
-    /// present, is Foreign.
+    /// Client URLs that etcd's members once had.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former_endpoints: Vec<String>,
+    /// What the database has been known by. A copy that has none of this is Foreign, unless it is kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<EvidenceStatus>,
+    /// While a copy leads to a second database: spec.identity and hallsync.dev/accepted as they
+    /// stood when the hall was held. A change of either is a person's decision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_acceptance: Option<String>,
     /// The metadata.generation that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
@@ -58,15 +74,22 @@ pub struct ConnectionSyncStatus {
     /// The ID of another database that has answered, and that spec.identity could accept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub other_identity: Option<String>,
-    /// Ready; Reconciling or Stalled while they are true; and SubscribersReady.
+    /// Ready is the verdict. Reconciling or Stalled is present while it is true, and SubscribersReady
+    /// where subscribers are admitted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+    /// While Ready is not True: its message, in three parts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_step: Option<NextStep>,
     /// Each copy in this hall.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub targets: Vec<TargetStatus>,
     /// What the pods' monitors report.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods: Option<PodsStatus>,
+    /// The pods that use any copy, in any way, apart from the database's own. They never change Ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clients: Option<ClientsStatus>,
     /// Some pods cannot be listed, so the counts may be short. A warning says why.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pods_uncounted: bool,
@@ -79,12 +102,21 @@ pub struct ConnectionSyncStatus {
     /// The other halls of this database.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub halls: Vec<HallStatus>,
+    /// The other Kubernetes clusters whose halls the controller reads.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub peers: Vec<PeerStatus>,
+    /// When the certificate that this hall presents to the database expires.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate_expires_at: Option<Timestamp>,
     /// The last generations, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<HistoryEntry>,
     /// The last pauses, resumptions and accepted identities, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub interventions: Vec<Intervention>,
+    /// The last outages, contests and holds, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub incidents: Vec<Incident>,
     /// Clients whose cluster file FoundationDB itself reports as wrong.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stale_clients: Option<StaleClients>,
@@ -109,6 +141,19 @@ impl ConnectionSyncStatus {
         self.ready().is_some_and(|it| it.status != Truth::Unknown) && self.failed_ways.is_empty()
     }
 
+    /// How many subscribers are known not to hold the database's string.
+    pub fn subscribers_behind(&self) -> i32 {
+        let counted = self.subscribers.as_ref().filter(|_| self.is_answered());
+        counted.map_or(0, |it| it.total.saturating_sub(it.in_sync))
+    }
+
+    /// The peers that cannot be read, and of which no hall is known. They may have some.
+    pub fn unread_peers(&self) -> impl Iterator<Item = &PeerStatus> {
+        let has_a_hall =
+            |peer: &PeerStatus| self.halls.iter().any(|it| it.location().0 == Some(&peer.name));
+        self.peers.iter().filter(move |peer| !peer.up && !has_a_hall(peer))
+    }
+
     /// That of a FoundationDB connection string.
     pub(crate) fn description(&self) -> Option<&str> {
         self.connection_string.as_deref()?.split(':').next()
@@ -122,21 +167,6 @@ impl ConnectionSyncStatus {
             Some(ready) if is_valid => (ready.status, &ready.reason),
             Some(_) => (Truth::Unknown, "Expired"),
         }
-    }
-
-    /// Version 0.1.0 had no `leadsTo`, and kept that fact in the row's message.
-    pub(super) fn migrated(mut self) -> Self {
-        for row in self.targets.iter_mut().filter(|row| row.leads_to.is_none()) {
-            let message = row.message.as_deref().unwrap_or_default();
-            row.leads_to = message.strip_prefix("it leads to a second database, ").map(|named| {
-                let original = named.strip_prefix("a clone of ");
-                SecondDatabase {
-                    identity: original.unwrap_or(named).to_owned(),
-                    clone: original.is_some(),
-                }
-            });
-        }
-        self
     }
 }
 
@@ -160,15 +190,6 @@ pub struct Condition {
     /// The metadata.generation that this condition describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-}
-
-#[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Truth {
-    True,
-    False,
-    #[default]
-    #[serde(other)]
-    Unknown,
 }
 
 /// Ready's reasons, shared by conditions, events, metrics and alerts.
@@ -198,9 +219,18 @@ pub struct TargetStatus {
     /// The generation ID that it holds.
     #[serde(rename = "generationID", skip_serializing_if = "Option::is_none")]
     pub generation_id: Option<String>,
-    /// Since when it has been in this state.
+    /// Since when it has been in this state. For a Contested copy, since the first revert.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
+    /// While it is Contested: when the next repair will be tried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_at: Option<Timestamp>,
+    /// It has held this database's string, so an ancient value in it is drift, and not Foreign.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub kept: bool,
+    /// The database's own servers read it: it is an operator's, or a list of etcd's peers.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub own: bool,
     /// The coordinators or members that it lacks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub missing: Vec<String>,
@@ -240,11 +270,10 @@ pub struct SecondDatabase {
     pub clone: bool,
 }
 
-/// Version 0.1.0 reads this very sentence after a rollback.
 impl fmt::Display for SecondDatabase {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let clone = if self.clone { "a clone of " } else { "" };
-        write!(formatter, "it leads to a second database, {clone}{}", self.identity)
+        let what = if self.clone { "a clone of database" } else { "another database," };
+        write!(formatter, "its string leads to {what} {}", self.identity)
     }
 }
 
@@ -303,7 +332,7 @@ pub struct PodStatus {
 #[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SubscribersStatus {
-    /// Labelled ConfigMaps in admitted namespaces.
+    /// Labelled ConfigMaps in admitted namespaces that have consented to this hall.
     pub total: i32,
     /// Those that hold the database's string.
     pub in_sync: i32,
@@ -312,21 +341,6 @@ pub struct SubscribersStatus {
     /// The pods that mount any of them, if any do.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods: Option<MountingPods>,
-}
-
-#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct HallStatus {
-    /// The hall's name.
-    pub hall: String,
-    /// Its ConnectionSync, as namespace/name, after the peer's name if it is in another cluster.
-    pub object: String,
-    /// The generation ID that it last verified.
-    #[serde(rename = "generationID", skip_serializing_if = "Option::is_none")]
-    pub generation_id: Option<String>,
-    /// Its Ready condition; Unknown once that has expired.
-    pub ready: Truth,
-    /// The reason for that.
-    pub reason: String,
 }
 
 #[derive(JsonSchema, Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -364,27 +378,6 @@ pub struct StaleClient {
     /// What owns that pod, as kind/name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
-}
-
-#[derive(JsonSchema, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-#[expect(clippy::struct_excessive_bools, reason = "they are independent observations")]
-pub struct MemberStatus {
-    /// The member's ID, in hexadecimal.
-    pub id: String,
-    /// Its name, which need not be unique.
-    pub name: String,
-    /// Whether it is a learner.
-    pub learner: bool,
-    /// Whether it serves a local read.
-    pub live: bool,
-    /// Whether it serves a read that needs quorum.
-    pub ready: bool,
-    /// Whether its own view of the membership differs from the cluster's.
-    pub view_differs: bool,
-    /// What is wrong with it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub message: Option<String>,
 }
 
 macro_rules! display_as_named {

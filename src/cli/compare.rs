@@ -21,7 +21,7 @@ pub struct ParseOptions {
     /// The file, or - for standard input. At most 60,000 bytes
     file: PathBuf,
     #[command(flatten)]
-    common: Common,
+    common: SharedFlags,
 }
 
 #[derive(clap::Args)]
@@ -31,11 +31,11 @@ pub struct DiffOptions {
     /// The second file, or - for standard input
     b: PathBuf,
     #[command(flatten)]
-    common: Common,
+    common: SharedFlags,
 }
 
 #[derive(clap::Args)]
-struct Common {
+struct SharedFlags {
     /// How to read the input [default: by its look]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,

@@ -2,7 +2,9 @@
 
 mod check;
 mod compare;
+mod link;
 mod logging;
+mod namesakes;
 mod operate;
 mod overview;
 mod sites;
@@ -24,7 +26,7 @@ use crate::{
 use logging::Logging;
 use operate::{
     history,
-    intervene::{self, Intervention},
+    intervene::{self, InterventionRequest},
     wait,
 };
 
@@ -42,27 +44,27 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Reconcile the ConnectionSyncs of one hall
+    /// Run the controller, which checks and repairs the copies of one hall or of all
     Controller {
         #[command(flatten)]
         options: Box<controller::Options>,
         #[command(flatten)]
         logging: Logging,
     },
-    /// Report a pod's cluster file on the pod, as a sidecar
+    /// Run the sidecar that reports a pod's cluster file, and can keep a writable one
     Monitor {
         #[command(flatten)]
         options: monitor::Options,
         #[command(flatten)]
         logging: Logging,
     },
-    /// Audit FoundationDBClusters or etcd lists, read-only and with nothing installed
+    /// Ask the database, and list the copies that are stale. It changes nothing, and needs no controller
     Check(Box<check::Options>),
-    /// Show all halls side by side, from their ConnectionSyncs
+    /// Show what each hall's controller reports, what is wrong, and what to do next
     Status(status::Options),
-    /// Wait until every hall has asked the database anew, and holds its answer
+    /// Wait until every hall has asked the database again, and all its copies hold the answer
     Wait(wait::Options),
-    /// Have every hall write no copy and touch no pod, while it goes on verifying
+    /// Stop all repairs and restarts for a database, as before a recovery. Checking goes on
     Pause {
         #[command(flatten)]
         options: intervene::Options,
@@ -72,18 +74,20 @@ enum Command {
     },
     /// End a pause in every hall
     Resume(intervene::Options),
-    /// Accept a restored or rebuilt database in every hall
+    /// End an IdentityMismatch by saying which database is the right one
     Accept {
         #[command(flatten)]
         options: intervene::Options,
-        /// Its ID, with which some hall must have been answered
+        /// The cluster ID of the new database, or of the old one to keep it, as `hallsync status` shows it
         #[arg(long, value_name = "ID")]
         identity: String,
     },
-    /// Show each change of a database, who was behind, and when that was mended
-    History(operate::Selection),
-    /// Print the way back after every coordinator has changed its address. It changes nothing
-    Recover(operate::Selection),
+    /// Show a database's changes, outages and pauses, and which copies were stale for how long
+    History(operate::DatabaseArguments),
+    /// Print the commands that bring FoundationDB back after its coordinators all got new IPs. It changes nothing
+    Recover(operate::DatabaseArguments),
+    /// Let the controllers of several Kubernetes clusters read each other's halls. Run it again to renew
+    Link(link::Options),
     /// Validate a cluster file or an etcd list
     Parse(compare::ParseOptions),
     /// Compare two cluster files or etcd lists
@@ -124,15 +128,18 @@ pub fn main() -> ExitCode {
         Command::Check(options) => (block_on(check::run(*options)), Exit::Unverified),
         Command::Status(options) => (block_on(status::run(options)), Exit::Unverified),
         Command::Wait(options) => (block_on(wait::run(options)), Exit::Unverified),
-        Command::Pause { options, reason } => intervene(options, Intervention::Pause { reason }),
-        Command::Resume(options) => intervene(options, Intervention::Resume),
+        Command::Pause { options, reason } => {
+            intervene(options, InterventionRequest::Pause { reason })
+        }
+        Command::Resume(options) => intervene(options, InterventionRequest::Resume),
         Command::Accept { options, identity } => {
-            intervene(options, Intervention::Accept { identity: identity.trim().to_owned() })
+            intervene(options, InterventionRequest::Accept { identity: identity.trim().to_owned() })
         }
         Command::History(selection) => (block_on(history::run(selection)), Exit::Unverified),
         Command::Recover(selection) => {
             (block_on(operate::recover::run(selection)), Exit::Unverified)
         }
+        Command::Link(options) => (block_on(link::run(options)), Exit::Unverified),
         Command::Simulate(options) => (simulate::run(&options), Exit::Usage),
         Command::Etcd(EtcdCommand::Join(options)) => (block_on(join::run(options)), Exit::Wrong),
         Command::Parse(options) => (compare::parse(&options), Exit::Usage),
@@ -153,7 +160,8 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
-/// Installed as `kubectl-hallsync`, it calls itself what its user types.
+/// Parses the arguments. When installed as the plugin `kubectl-hallsync`, usage messages say
+/// `kubectl hallsync`.
 fn arguments() -> Cli {
     let program = std::env::args_os().next().unwrap_or_default();
     let is_plugin = Path::new(&program).ends_with("kubectl-hallsync");
@@ -161,7 +169,8 @@ fn arguments() -> Cli {
     Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
 }
 
-/// One thread is enough for work that only ever waits, and spares every shared value a lock.
+/// Runs `work` on one thread. That is enough for work that mostly waits for I/O, and shared values
+/// then need no locks.
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(async { tokio::task::LocalSet::new().run_until(work).await });

@@ -15,8 +15,9 @@ use crate::{
     },
 };
 
+// The flags that say where to look. A doc comment here would become the commands' help.
 #[derive(clap::Args)]
-pub struct Sites {
+pub struct SiteFlags {
     /// Look in this namespace; repeatable [default: all, or the context's own if rights end there]
     #[arg(short, long = "namespace", value_delimiter = ',', value_name = "NS", value_parser = kubernetes_name)]
     pub namespaces: Vec<String>,
@@ -37,16 +38,22 @@ pub struct Sites {
 /// One Kubernetes cluster.
 #[derive(Clone)]
 pub struct Site<'a> {
-    sites: &'a Sites,
+    /// Those that `-n` names.
+    namespaces: &'a [String],
+    /// Whether `-A` was given.
+    must_see_all: bool,
     pub context: Option<&'a str>,
     pub api: ApiServer,
 }
 
-/// What could not be seen, and what the reader should know about where was looked.
+/// Errors and notes about a search: what could not be read, and where the command looked.
 #[derive(Default, PartialEq, Serialize)]
 pub struct Remarks {
     pub errors: Vec<String>,
     pub notes: Vec<String>,
+    /// The namespaces that a search was confined to, if it was.
+    #[serde(rename = "narrowedTo", skip_serializing_if = "BTreeSet::is_empty")]
+    pub narrowed_to: BTreeSet<String>,
 }
 
 impl Remarks {
@@ -60,21 +67,27 @@ impl Remarks {
     }
 }
 
-impl Sites {
-    /// A context that is unusable is an error of its own, and hides no other.
+impl SiteFlags {
+    /// Connects to each context. One that is unusable adds an error, and the others are still used.
     pub async fn connect(&self, remarks: &mut Remarks) -> Vec<Site<'_>> {
         let mut connected = Vec::new();
         for context in distinct_or_none(&self.contexts) {
             match ApiServer::connect(self.kubeconfig.as_deref(), context).await {
-                Ok(api) => connected.push(Site { sites: self, context, api }),
+                Ok(api) => connected.push(Site {
+                    namespaces: &self.namespaces,
+                    must_see_all: self.all_namespaces,
+                    context,
+                    api,
+                }),
                 Err(error) => remarks.errors.push(prefix(context) + &error_chain(&*error)),
             }
         }
         connected
     }
 
-    /// Aims a kubectl command at the cluster that was read, whichever is current when it is pasted.
-    pub fn aim(&self, context: Option<&str>, command: &str) -> String {
+    /// Adds `--kubeconfig` and `--context`, where they were given, to a kubectl command, so that it
+    /// reaches the cluster that was read.
+    pub fn with_cluster_flags(&self, context: Option<&str>, command: &str) -> String {
         match command.split_once(' ') {
             Some(("kubectl", arguments)) => format!("{} {arguments}", self.kubectl(context)),
             _ => command.to_owned(),
@@ -111,7 +124,11 @@ impl Sites {
 impl Site<'_> {
     /// `None` stands for every namespace.
     pub fn namespaces(&self) -> Vec<Option<&str>> {
-        distinct_or_none(&self.sites.namespaces)
+        distinct_or_none(self.namespaces)
+    }
+
+    pub fn in_every_namespace(&self) -> Self {
+        Self { namespaces: &[], ..self.clone() }
     }
 
     async fn list<T: DeserializeOwned + Clone>(&self, collection: Collection) -> (Vec<T>, Remarks) {
@@ -119,10 +136,11 @@ impl Site<'_> {
         let (site, plural) = (prefix(self.context), collection.plural);
         for namespace in self.namespaces() {
             let mut listed = self.api.at(collection, namespace).list(None).await;
-            let may_narrow = namespace.is_none() && !self.sites.all_namespaces;
+            let may_narrow = namespace.is_none() && !self.must_see_all;
             if may_narrow && matches!(listed, Err(ApiError::Forbidden { .. })) {
                 let own = self.api.default_namespace();
                 listed = self.api.at(collection, own).list(None).await;
+                remarks.narrowed_to.insert(own.to_owned());
                 remarks.notes.push(format!(
                     "{site}you may not list {plural} in all namespaces, so only {own} was searched; name others with -n"
                 ));
@@ -132,16 +150,23 @@ impl Site<'_> {
                     objects.extend(more);
                     continue;
                 }
-                Ok(None) if collection == Collection::SYNCS => {
-                    "hallsync's CRD is not installed; `hallsync check` needs none".to_owned()
-                }
-                Ok(None) => format!("the CRD for {plural} is not installed"),
-                Err(error) => as_yours(&error.to_string()),
+                Ok(None) => no_crd(self, collection),
+                Err(error) => format!("{site}{}", explain(&error)),
             };
-            remarks.errors.push(format!("{site}{error}"));
+            remarks.errors.push(error);
         }
         remarks.errors.dedup();
         (objects, remarks)
+    }
+}
+
+/// The error for a cluster that does not serve this kind of object.
+pub fn no_crd(site: &Site<'_>, collection: Collection) -> String {
+    let (site, plural) = (prefix(site.context), collection.plural);
+    if collection == Collection::SYNCS {
+        format!("{site}hallsync's CRD is not installed; `hallsync check` needs none")
+    } else {
+        format!("{site}the CRD for {plural} is not installed")
     }
 }
 
@@ -157,11 +182,12 @@ pub async fn list<T: DeserializeOwned + Clone>(
         all.extend(objects.into_iter().map(|object| (site, object)));
         remarks.errors.extend(more.errors);
         remarks.notes.extend(more.notes);
+        remarks.narrowed_to.extend(more.narrowed_to);
     }
     all
 }
 
-/// Each once, although two contexts may lead to one cluster.
+/// Lists the ConnectionSyncs, each only once even if two contexts lead to one cluster.
 pub async fn syncs(sites: &[Site<'_>], remarks: &mut Remarks) -> Vec<(usize, ConnectionSync)> {
     let mut objects = list::<SyncObject>(sites, Collection::SYNCS, remarks).await;
     let mut seen = BTreeSet::new();
@@ -169,23 +195,28 @@ pub async fn syncs(sites: &[Site<'_>], remarks: &mut Remarks) -> Vec<(usize, Con
     objects.into_iter().map(|(site, object)| (site, object.into())).collect()
 }
 
-/// For a search that goes only as far as rights allow.
-pub async fn list_if_allowed<T: DeserializeOwned + Clone>(
+/// Like [`list`], with errors that say what was not searched.
+pub async fn search<T: DeserializeOwned + Clone>(
     sites: &[Site<'_>],
     collection: Collection,
     remarks: &mut Remarks,
 ) -> Vec<(usize, T)> {
-    let mut own = Remarks::default();
-    let objects = list(sites, collection, &mut own).await;
-    let plural = collection.plural;
-    let unsearched = own.errors.iter().map(|why| format!("{plural} were not searched: {why}"));
-    remarks.notes.extend(own.notes.iter().cloned().chain(unsearched));
+    let earlier = remarks.errors.len();
+    let objects = list(sites, collection, remarks).await;
+    for error in &mut remarks.errors[earlier..] {
+        *error = format!("{} were not searched: {error}", collection.plural);
+    }
     objects
 }
 
-/// On the command line, the rights that are missing are the user's own.
-pub fn as_yours(message: &str) -> String {
-    message.replace("hallsync lacks the right", "you lack the right")
+/// The error's text for the command line, where a missing right is the user's and not hallsync's.
+pub fn explain(error: &ApiError) -> String {
+    match error {
+        ApiError::Forbidden { verb, resource, namespace } => {
+            format!("you lack the right to {verb} {resource} in namespace {namespace}")
+        }
+        other => other.to_string(),
+    }
 }
 
 fn distinct_or_none(names: &[String]) -> Vec<Option<&str>> {

@@ -11,16 +11,18 @@ use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
 use crate::support::{
+    clock::Timestamp,
     console::{allows_colour, complain},
     text::printable,
 };
 
 const MAX_CELL: usize = 320;
-/// Over the longest command, which holds a whole connection string.
+/// Longer than the longest command, which holds a whole connection string.
 const MAX_LINE: usize = 1 << 17;
+const MAX_DETAIL: usize = 2000;
 const COLUMN_GAP: usize = 3;
 const FRAME: Duration = Duration::from_millis(250);
-/// A log needs no word of a wait that is shorter than this.
+/// When standard error is not a terminal, a shorter wait than this prints no progress line.
 const WORTH_LOGGING: Duration = Duration::from_secs(2);
 const ERASE_LINE: &str = "\r\x1b[K";
 
@@ -57,6 +59,16 @@ impl Page {
     pub fn styled(&mut self, text: &str, style: Style) {
         self.paint(&printable(text, MAX_LINE), style);
         self.text.push('\n');
+    }
+
+    /// A line under a heading.
+    pub fn detail(&mut self, text: &str) {
+        self.line(&format!("  {}", printable(text, MAX_DETAIL)));
+    }
+
+    /// A command to paste.
+    pub fn command(&mut self, text: &str) {
+        self.styled(&format!("    {text}"), Style::new().bold());
     }
 
     /// One empty line, unless the page is empty or ends in one.
@@ -99,6 +111,18 @@ impl Page {
     fn paint(&mut self, text: &str, style: Style) {
         let style = if self.has_colour { style } else { Style::new() };
         let _ = write!(self.text, "{style}{text}{style:#}");
+    }
+}
+
+/// An age in kubectl's style, such as `5m`. It is never negative, even if the local clock is behind
+/// the controller's.
+pub fn age(at: Timestamp, now: Timestamp) -> String {
+    let age = now - at;
+    match age.num_seconds() {
+        seconds @ ..120 => format!("{}s", seconds.max(0)),
+        120..7200 => format!("{}m", age.num_minutes()),
+        7200..172_800 => format!("{}h", age.num_hours()),
+        _ => format!("{}d", age.num_days()),
     }
 }
 

@@ -6,13 +6,17 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{polling::Polling, refresh::Gate, state::Controller, telemetry::HallMetrics};
+use super::{
+    metered::MeteredConnection, polling::Polling, refresh::PauseFlag, seeds::SeedCheck,
+    state::Controller, telemetry::HallMetrics,
+};
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, Selector, name_of, namespace_of},
+    api::{ConnectionSync, ConnectionSyncStatus, OLD_CRD, name_of, namespace_of},
     kubernetes::cache::{CachedObject, Handle, Update},
     model::{
-        ApiError, Cluster, Context, Database, Entry, Freshness, Kind, Kubernetes, Peer, Place, Pod,
-        PodFilter, Read, Reconciled, Reply, Subscriber, Survey, Write,
+        ApiError, Cluster, Context, Entry, Eviction, Freshness, Kind, Kubernetes,
+        LabelledConfigMap, LeaseName, Notices, Observations, Peer, Place, Pod, PodFilter, Read,
+        Reconciled, WorkloadLease, Write,
     },
     reconcile::{
         schedule::Triggers,
@@ -20,29 +24,37 @@ use crate::{
     },
     source::{Connection, Credentials},
     support::clock::{Clock, Now, SystemClock},
-    value::Answer,
+    value::DatabaseKind,
 };
 
 /// Every call has a deadline, so a reconcile that lasts this long is a bug that a restart clears.
 const STUCK_AFTER: Duration = Duration::from_mins(30);
 
-/// A change to any of these makes it another hall, with a memory and metrics of its own.
-type Life = (Option<String>, String, String, bool);
+/// A change to any of these makes a ConnectionSync another hall, with new memory and metrics.
+#[derive(PartialEq)]
+struct WorkerIdentity {
+    uid: Option<String>,
+    database: String,
+    hall: String,
+    kind: DatabaseKind,
+}
 
-fn life_of(sync: &ConnectionSync) -> Life {
-    (
-        sync.metadata.uid.clone(),
-        sync.spec.database.clone(),
-        sync.spec.hall.clone(),
-        sync.spec.source.etcd.is_some(),
-    )
+impl WorkerIdentity {
+    fn of(sync: &ConnectionSync) -> Self {
+        Self {
+            uid: sync.metadata.uid.clone(),
+            database: sync.spec.database.clone(),
+            hall: sync.spec.hall.clone(),
+            kind: sync.spec.source.kind(),
+        }
+    }
 }
 
 pub struct HallContext {
     controller: Rc<Controller>,
     namespace: String,
     name: String,
-    life: Life,
+    identity: WorkerIdentity,
     triggers: Rc<Triggers>,
     sync: CachedObject<ConnectionSync>,
     /// What the last reconcile read stays cached until the next has read what it needs.
@@ -50,9 +62,12 @@ pub struct HallContext {
     handles: RefCell<Vec<Handle>>,
     credentials: RefCell<Option<(String, Credentials)>>,
     connection: RefCell<Option<Connection>>,
+    /// Why the hall has no certificate, although the controller has one.
+    lacks_a_certificate: RefCell<Option<String>>,
+    seed_check: SeedCheck,
     polling: Rc<Polling>,
     metrics: Rc<HallMetrics>,
-    gate: Gate,
+    pause: PauseFlag,
     busy_since: Cell<Option<Instant>>,
 }
 
@@ -64,22 +79,24 @@ impl HallContext {
             controller: controller.clone(),
             namespace: namespace_of(sync).to_owned(),
             name: name_of(sync).to_owned(),
-            life: life_of(sync),
+            identity: WorkerIdentity::of(sync),
             sync: cached,
             earlier_handles: RefCell::default(),
             handles: RefCell::default(),
             credentials: RefCell::default(),
             connection: RefCell::default(),
+            lacks_a_certificate: RefCell::default(),
+            seed_check: SeedCheck::default(),
             polling: Polling::new(controller, &triggers, namespace_of(sync)),
             metrics: Rc::new(controller.metrics.hall(sync)),
-            gate: Gate::default(),
+            pause: PauseFlag::default(),
             busy_since: Cell::default(),
             triggers,
         }
     }
 
     pub fn is_for(&self, sync: &ConnectionSync) -> bool {
-        self.life == life_of(sync)
+        self.identity == WorkerIdentity::of(sync)
     }
 
     pub fn update(&self, sync: Rc<ConnectionSync>) {
@@ -98,18 +115,19 @@ impl HallContext {
         self.busy_since.set(None);
         match round {
             Round::Reconciled(reconciled) => self.publish(*reconciled),
-            // It read nothing, because the API server is away, and so lets go of nothing.
+            // The API server is away and nothing was read, so the earlier handles are kept.
             Round::Failed(error) => return tracing::warn!(%error, "the reconcile could not finish"),
             Round::Gone => {}
             Round::StoodBy => {
                 self.polling.stop();
+                self.seed_check.stop();
                 self.metrics.withdraw();
             }
         }
         self.earlier_handles.replace(self.handles.take());
     }
 
-    fn publish(&self, Reconciled { snapshot, outcome, report, .. }: Reconciled) {
+    fn publish(&self, Reconciled { snapshot, answers, outcome, report, .. }: Reconciled) {
         if let Some(error) = &report.error {
             tracing::warn!(%error, "the reconcile could not finish");
         }
@@ -119,14 +137,27 @@ impl HallContext {
         if let (Some(connection), Some((way, answer))) =
             (&*self.connection.borrow(), report.following)
         {
+            if answers.database.is_ok() {
+                // An operator's copies are a way in that stays current.
+                let source = &snapshot.sync.spec.source;
+                let seeds = if source.cluster().is_some() { &[] } else { source.seeds() };
+                self.seed_check.update(seeds, connection, &answer, &self.triggers);
+            } else {
+                self.seed_check.stop();
+            }
             self.polling.follow(connection, &way, answer);
+        } else if let (Some(connection), Some(status)) =
+            (&*self.connection.borrow(), snapshot.status())
+        {
+            self.polling.probe_members(connection, status);
         }
         self.controller.events.record(&snapshot.sync, report.events);
         if self.controller.options.refresh_mounts {
-            self.controller.refresher.refresh(&report.refreshable, &self.gate);
+            self.controller.refresher.refresh(&report.refreshable, &self.pause);
         }
     }
 
+    /// Keeps `cached` alive, and so its watch running, until the next reconcile has ended.
     fn keep<T: 'static>(&self, cached: T) -> Rc<T> {
         let handle = Rc::new(cached);
         self.handles.borrow_mut().push(handle.clone());
@@ -135,11 +166,11 @@ impl HallContext {
 
     async fn write_subscriber(&self, write: &Write) -> Result<Rc<Entry>, ApiError> {
         let (place, Controller { api, caches, .. }) = (&write.place, &*self.controller);
-        let written = api.write_bundle(write).await;
+        let written = api.write_data_object(write).await;
         match &written {
             Ok(object) => caches.subscribers().note(place, Some(object)),
             Err(ApiError::Conflict) => {
-                caches.subscribers().note(place, api.read_bundle(place).await?.as_ref());
+                caches.subscribers().note(place, api.read_data_object(place).await?.as_ref());
             }
             Err(_) => {}
         }
@@ -154,8 +185,8 @@ impl HallContext {
         {
             return Ok(credentials);
         }
-        let credentials =
-            Credentials::new(self.controller.api.read_secret(&self.namespace, secret).await?);
+        let data = self.controller.api.read_secret(&self.namespace, secret).await?;
+        let credentials = Credentials::recognize(data, &format!("the Secret {secret}"));
         self.credentials.replace(Some((secret.to_owned(), credentials.clone())));
         Ok(credentials)
     }
@@ -183,6 +214,10 @@ impl Kubernetes for HallContext {
         watched.read(&self.triggers, freshness, self.controller.api.read_cluster(place)).await
     }
 
+    async fn cluster_exists(&self, place: &Place) -> Result<bool, ApiError> {
+        self.controller.api.cluster_exists(place).await
+    }
+
     async fn entry(&self, place: &Place, freshness: Freshness) -> Read<Entry> {
         let watched =
             self.keep(self.controller.caches.entries(place.kind, &place.namespace).at(place));
@@ -190,19 +225,19 @@ impl Kubernetes for HallContext {
     }
 
     fn pods(&self, namespace: &str, filter: &PodFilter) -> Result<Option<Vec<Rc<Pod>>>, ApiError> {
-        let selection = self.keep(self.keep(self.controller.caches.pods(namespace)).select(filter));
+        let selection = self.controller.caches.pods(namespace).select(namespace, filter);
+        self.handles.borrow_mut().push(selection.clone());
         selection.listeners.add(&self.triggers);
         selection.pods()
     }
 
-    fn subscribers(
+    fn labelled_config_maps(
         &self,
         sync: &ConnectionSync,
-        admitted: &Selector,
-    ) -> Result<Option<Vec<Subscriber>>, ApiError> {
+    ) -> Result<Option<Vec<LabelledConfigMap>>, ApiError> {
         let cache = self.keep(self.controller.caches.subscribers());
         self.keep(cache.listeners(&sync.spec.database)).add(&self.triggers);
-        cache.of(sync, admitted)
+        cache.labelled_for(sync)
     }
 
     fn peers(&self, sync: &ConnectionSync) -> Vec<Peer> {
@@ -226,22 +261,66 @@ impl Kubernetes for HallContext {
         }
     }
 
+    async fn lease(&self, name: &LeaseName) -> Read<WorkloadLease> {
+        self.controller.api.read_lease(name).await
+    }
+
+    async fn record_eviction(&self, eviction: &Eviction) -> Result<Rc<WorkloadLease>, ApiError> {
+        self.controller.api.record_eviction(eviction).await
+    }
+
+    async fn evict(&self, eviction: &Eviction) -> Result<(), ApiError> {
+        self.controller.api.evict(eviction).await.inspect(|()| self.metrics.record_eviction())
+    }
+
     async fn write_status(
         &self,
         over: &ConnectionSync,
         status: &ConnectionSyncStatus,
     ) -> Result<(), ApiError> {
         // This status acknowledges the pause, so no pod may be touched after it.
-        self.gate.set_open(status.paused.is_none()).await;
-        self.sync.write(self.controller.api.write_status(over, status)).await.map(drop)
+        self.pause.set(status.paused.is_some()).await;
+        let write = async {
+            let (written, is_whole) = self.controller.api.write_status(over, status).await?;
+            if !self.controller.has_an_old_crd.replace(!is_whole) && !is_whole {
+                tracing::warn!("{OLD_CRD}");
+            }
+            Ok(written)
+        };
+        self.sync.write(write).await.map(drop)
     }
 }
 
 impl Context for HallContext {
-    type Database = Metered;
+    type Database = MeteredConnection;
 
-    fn survey(&self) -> Option<Survey> {
-        self.polling.survey()
+    fn observations(&self) -> Option<Observations> {
+        self.polling.observations()
+    }
+
+    fn may_restart_pods(&self) -> bool {
+        self.controller.options.restart_pods
+    }
+
+    fn notices(&self) -> Notices {
+        let old_crd = self.controller.has_an_old_crd.get().then(|| OLD_CRD.to_owned());
+        let certificate = self.lacks_a_certificate.borrow().clone();
+        // For a namespace that is merely left out, that matters only once a dial needs TLS.
+        let certificate =
+            certificate.filter(|_| self.controller.options.own_certificate.serves(&self.namespace));
+        let certificate = certificate.map(|why| format!("TLS cannot be used: {why}."));
+        Notices {
+            peers: self.controller.peers.borrow().values().cloned().collect(),
+            certificate_expires_at: self
+                .connection
+                .borrow()
+                .as_ref()
+                .and_then(Connection::certificate_expiry),
+            warnings: [old_crd, certificate, self.seed_check.warning()]
+                .into_iter()
+                .flatten()
+                .collect(),
+        }
     }
 
     async fn database(
@@ -249,45 +328,23 @@ impl Context for HallContext {
         sync: &ConnectionSync,
         running_version: Option<&str>,
         freshness: Freshness,
-    ) -> Result<Metered, String> {
-        let credentials = match sync.spec.source.secret_name() {
-            Some(secret) => self.credentials(secret, freshness).await?,
-            None => Credentials::default(),
+    ) -> Result<MeteredConnection, String> {
+        let (credentials, lack) = match (sync.spec.source.secret_name(), sync.spec.source.kind()) {
+            (Some(secret), _) => (self.credentials(secret, freshness).await?, None),
+            (None, DatabaseKind::FoundationDb) => {
+                self.controller.options.own_certificate.for_namespace(&self.namespace)
+            }
+            (None, DatabaseKind::Etcd) => (Credentials::default(), None),
         };
+        self.lacks_a_certificate.replace(lack.clone());
         let connection = self.controller.sources.connection(sync, running_version, credentials)?;
         self.connection.replace(Some(connection.clone()));
         let polling = Cell::new(Some(self.polling.clone()));
-        Ok(Metered { connection, metrics: self.metrics.clone(), polling })
-    }
-}
-
-/// A connection whose reads are counted. They are boxed, so that a reconcile holds only those it makes.
-pub struct Metered {
-    connection: Connection,
-    metrics: Rc<HallMetrics>,
-    /// Told of the first read only. The reconcile does not act on what its later ones hear.
-    polling: Cell<Option<Rc<Polling>>>,
-}
-
-impl Database for Metered {
-    async fn ask(&self, way: &str) -> Result<Reply, String> {
-        let (began, polling) = (Instant::now(), self.polling.take());
-        let reply = Box::pin(self.connection.ask(way)).await;
-        self.metrics.record_probe(reply.is_ok(), began.elapsed());
-        tracing::debug!(error = reply.as_ref().err(), took = ?began.elapsed(), "asked the database");
-        if let (Ok(reply), Some(polling)) = (&reply, polling)
-            && self.connection.is_of_the_polled_kind(reply)
-        {
-            polling.answered(way, &reply.answer);
-        }
-        reply
-    }
-
-    async fn diagnose(&self, way: &str) -> Option<String> {
-        Box::pin(self.connection.diagnose(way)).await
-    }
-
-    async fn reaches_every_coordinator(&self, answer: &Answer) -> bool {
-        Box::pin(self.connection.reaches_every_coordinator(answer)).await
+        Ok(MeteredConnection {
+            connection,
+            metrics: self.metrics.clone(),
+            polling,
+            lacks_a_certificate: lack,
+        })
     }
 }

@@ -1,69 +1,50 @@
-//! Every ConnectionSync in sight, and which of them concern each other.
+//! Every ConnectionSync that this controller can read, and which of them concern each other.
 
 use std::{
     cell::RefCell,
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, HashSet},
     rc::Rc,
 };
 
 use crate::{
-    api::{ConnectionSync, name_of, namespace_of, verdict_of},
+    api::{ConnectionSync, verdict_of},
+    kubernetes::cache::{Change, Index, ObjectKey},
     model::{Claim, Peer, Place},
     reconcile::schedule::{Trigger, Triggers},
     support::{clock::Timestamp, task::Shared},
 };
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key {
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SyncKey {
+    /// The other Kubernetes cluster that it is in, if any.
     pub remote: Option<Rc<str>>,
-    pub namespace: String,
-    name: String,
-}
-
-impl Key {
-    pub fn of(Peer { sync, remote, .. }: &Peer) -> Self {
-        Self {
-            remote: remote.clone(),
-            namespace: namespace_of(sync).into(),
-            name: name_of(sync).into(),
-        }
-    }
+    pub object: ObjectKey,
 }
 
 /// What two ConnectionSyncs can have in common.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Topic {
     Database(String),
     Object(Place),
 }
 
-fn topics(sync: &ConnectionSync) -> impl Iterator<Item = Topic> {
+fn topics(sync: &ConnectionSync) -> Vec<Topic> {
     let objects = Place::listed_by(sync).map(|place| Topic::Object(Place { key: None, ..place }));
-    objects.chain([Topic::Database(sync.spec.database.clone())])
+    objects.chain([Topic::Database(sync.spec.database.clone())]).collect()
 }
 
 #[derive(Default)]
 pub struct Directory {
-    syncs: RefCell<HashMap<Key, Peer>>,
-    index: RefCell<HashMap<Topic, BTreeSet<Key>>>,
+    by_topic: Index<Topic, Peer, SyncKey>,
     /// The local namespaces that have been listed. `None` is all of them.
     listed: RefCell<HashSet<Option<String>>>,
-    /// Of those that have a worker.
-    triggers: Shared<Key, Triggers>,
+    /// The trigger queue of each ConnectionSync that this process reconciles.
+    triggers: Shared<SyncKey, Triggers>,
 }
 
 impl Directory {
-    pub fn get(&self, key: &Key) -> Option<Rc<ConnectionSync>> {
-        self.syncs.borrow().get(key).map(|peer| peer.sync.clone())
-    }
-
-    pub fn keys(&self) -> Vec<Key> {
-        self.syncs.borrow().keys().cloned().collect()
-    }
-
     pub fn peers(&self, sync: &ConnectionSync) -> Vec<Peer> {
-        let syncs = self.syncs.borrow();
-        self.concerned_with([sync]).iter().filter_map(|key| syncs.get(key).cloned()).collect()
+        self.concerned_with(topics(sync)).into_values().collect()
     }
 
     pub fn sees(&self, namespace: &str) -> bool {
@@ -74,7 +55,7 @@ impl Directory {
         self.listed.borrow_mut().insert(namespace.map(Into::into));
     }
 
-    pub fn triggers(&self, key: &Key) -> Rc<Triggers> {
+    pub fn triggers(&self, key: &SyncKey) -> Rc<Triggers> {
         self.triggers.get_or_make(key, Triggers::default)
     }
 
@@ -82,53 +63,27 @@ impl Directory {
         self.triggers.values().iter().for_each(|triggers| triggers.post(Trigger::Changed));
     }
 
-    /// Stores or removes one, and tells those whom that concerns.
-    pub fn record(&self, key: &Key, peer: Option<Peer>) {
-        let after = peer.as_ref().map(|peer| peer.sync.clone());
-        let before = match peer {
-            Some(peer) => self.syncs.borrow_mut().insert(key.clone(), peer),
-            None => self.syncs.borrow_mut().remove(key),
-        };
-        let (before, after) = (before.as_ref().map(|peer| &*peer.sync), after.as_deref());
-        self.reindex(key, before, after);
-        for other in self.concerned_with(before.into_iter().chain(after)) {
-            if other != *key
-                && let Some((triggers, own)) = self.triggers.get(&other).zip(self.get(&other))
-                && let Some(trigger) = peer_news(&own, before, after, chrono::Utc::now())
+    /// Stores or removes a ConnectionSync, and wakes those that share its database or a target.
+    pub fn record(&self, change: &Change<Peer, SyncKey>) {
+        let topics = self.by_topic.update(change, |peer| topics(&peer.sync));
+        let [before, after] = [&change.before, &change.after].map(|it| Some(&*it.as_ref()?.sync));
+        for (key, other) in self.concerned_with(topics) {
+            if key != change.key
+                && let Some(triggers) = self.triggers.get(&key)
+                && let Some(trigger) = peer_news(&other.sync, before, after, chrono::Utc::now())
             {
                 triggers.post(trigger);
             }
         }
     }
 
-    fn reindex(&self, key: &Key, before: Option<&ConnectionSync>, after: Option<&ConnectionSync>) {
-        let mut index = self.index.borrow_mut();
-        for topic in before.into_iter().flat_map(topics) {
-            if index.get_mut(&topic).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
-                index.remove(&topic);
-            }
-        }
-        for topic in after.into_iter().flat_map(topics) {
-            index.entry(topic).or_default().insert(key.clone());
-        }
-    }
-
-    fn concerned_with<'a>(
-        &self,
-        syncs: impl IntoIterator<Item = &'a ConnectionSync>,
-    ) -> BTreeSet<Key> {
-        let index = self.index.borrow();
-        syncs
-            .into_iter()
-            .flat_map(topics)
-            .filter_map(|topic| index.get(&topic))
-            .flatten()
-            .cloned()
-            .collect()
+    fn concerned_with(&self, topics: impl IntoIterator<Item = Topic>) -> BTreeMap<SyncKey, Peer> {
+        topics.into_iter().flat_map(|topic| self.by_topic.get(&topic)).collect()
     }
 }
 
-/// What another ConnectionSync's change means to `own`. Heartbeats mean nothing, unless one revives it.
+/// The trigger that another ConnectionSync's change raises in `own`. A peer's periodic status write
+/// raises none, unless its verdict had expired.
 pub fn peer_news(
     own: &ConnectionSync,
     before: Option<&ConnectionSync>,

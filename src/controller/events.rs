@@ -12,7 +12,7 @@ use crate::{
 };
 
 const MAX_QUEUED: usize = 2048;
-/// The API server's limit.
+/// The API server's limit on the length of an event's note.
 const MAX_NOTE_BYTES: usize = 1024;
 
 pub struct Recorder {
@@ -32,14 +32,19 @@ impl Recorder {
     }
 
     pub fn record(&self, sync: &ConnectionSync, events: Vec<Event>) {
+        let mut last_note = String::new();
         for event in events {
-            if event.is_warning {
-                tracing::warn!(reason = event.reason, "{}", event.note);
-            } else {
-                tracing::info!(reason = event.reason, "{}", event.note);
+            // An eviction is an event on two objects, and one line in the log.
+            match (
+                std::mem::replace(&mut last_note, event.note.clone()) == event.note,
+                event.is_warning,
+            ) {
+                (true, _) => {}
+                (false, true) => tracing::warn!(reason = event.reason, "{}", event.note),
+                (false, false) => tracing::info!(reason = event.reason, "{}", event.note),
             }
-            let namespace = event.about.as_ref().map_or(namespace_of(sync), |it| &it.0.namespace);
-            // As text, a waiting event takes a tenth of the space.
+            let namespace = event.about.as_ref().map_or(namespace_of(sync), |it| &it.namespace);
+            // Queue the event as text, which takes a tenth of the memory of a JSON tree.
             if self
                 .events
                 .try_send((namespace.to_owned(), self.object(sync, &event).to_string()))
@@ -50,13 +55,12 @@ impl Recorder {
         }
     }
 
-    /// kube's recorder would merge this with an earlier event, and show that one's string.
+    /// Builds the Event object. kube's own recorder is not used, because it would merge this event
+    /// with an earlier one and show the earlier connection string.
     fn object(&self, sync: &ConnectionSync, event: &Event) -> Json {
         let now = Utc::now();
         let (version, kind, namespace, name, uid) = match &event.about {
-            Some((place, entry)) => {
-                ("v1", "ConfigMap", &*place.namespace, &*place.name, entry.uid.as_deref())
-            }
+            Some(it) => ("v1", it.kind, &*it.namespace, &*it.name, it.uid.as_deref()),
             None => (
                 "hallsync.dev/v1alpha1",
                 "ConnectionSync",

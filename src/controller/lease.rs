@@ -4,14 +4,14 @@ use std::time::{Duration, Instant};
 
 use chrono::{SecondsFormat, Utc};
 use futures::{Stream, StreamExt};
-use kube::runtime::watcher::Config;
+use kube::runtime::watcher::{Config, Event};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
 use crate::{
     kubernetes::{
-        ApiServer, Change, Collection, watch,
-        wire::{Lean, version_of},
+        ApiServer, Collection, watch,
+        wire::{Trimmed, version_of},
     },
     model::{ApiError, Version},
 };
@@ -27,7 +27,7 @@ struct LeaseSpec {
     lease_transitions: i32,
 }
 
-type Lease = Lean<LeaseSpec, IgnoredAny>;
+type Lease = Trimmed<LeaseSpec, IgnoredAny>;
 
 pub struct Election {
     pub api: ApiServer,
@@ -37,14 +37,14 @@ pub struct Election {
     pub duration: Duration,
 }
 
-enum Standing {
+enum LeaseState {
     Holding,
     /// Another holds the Lease, which lapses after this long unless it is renewed.
     Waiting(Duration),
 }
 
 /// The Lease's version, and since when this process has seen it.
-type Seen = Option<(Version, Instant)>;
+type SeenVersion = Option<(Version, Instant)>;
 
 impl Election {
     /// Runs until it is dropped, and calls `lead` with each change of role.
@@ -65,19 +65,19 @@ impl Election {
     }
 
     /// Ends with the time from which the Lease is held.
-    async fn stand_by(&self, seen: &mut Seen) -> Instant {
+    async fn stand_by(&self, seen: &mut SeenVersion) -> Instant {
         let only_this = Config::default().fields(&format!("metadata.name={}", self.name));
         let mut changes = watch(&self.api, Collection::LEASES, Some(&self.namespace), only_this);
-        let mut complaint = None;
+        let mut last_warning = None;
         loop {
             let began = Instant::now();
             // The watch only shortens the wait, so one that is refused or silent does no harm.
             let pause = match self.try_to_hold(seen).await {
-                Ok(Standing::Holding) => return began,
-                Ok(Standing::Waiting(left)) => left.min(self.renewal_period()),
+                Ok(LeaseState::Holding) => return began,
+                Ok(LeaseState::Waiting(left)) => left.min(self.renewal_period()),
                 Err(ApiError::Conflict) => RETRY_PERIOD,
                 Err(error) => {
-                    self.complain(error, &mut complaint);
+                    self.warn_once(error, &mut last_warning);
                     self.renewal_period()
                 }
             };
@@ -86,9 +86,9 @@ impl Election {
     }
 
     /// Renews until the Lease is another's, or until just before a standby may take it.
-    async fn hold(&self, mut renewed: Instant, seen: &mut Seen) {
+    async fn hold(&self, mut renewed: Instant, seen: &mut SeenVersion) {
         let mut pause = self.renewal_period();
-        let mut complaint = None;
+        let mut last_warning = None;
         loop {
             let attempt = async {
                 tokio::time::sleep(pause).await;
@@ -96,19 +96,19 @@ impl Election {
             };
             let patience = (self.duration * 3 / 5).saturating_sub(renewed.elapsed());
             match tokio::time::timeout(patience, attempt).await {
-                Ok((began, Ok(Standing::Holding))) => {
-                    (renewed, pause, complaint) = (began, self.renewal_period(), None);
+                Ok((began, Ok(LeaseState::Holding))) => {
+                    (renewed, pause, last_warning) = (began, self.renewal_period(), None);
                 }
                 Ok((_, Err(error))) => {
-                    self.complain(error, &mut complaint);
+                    self.warn_once(error, &mut last_warning);
                     pause = RETRY_PERIOD;
                 }
-                Ok((_, Ok(Standing::Waiting(_)))) | Err(_) => return,
+                Ok((_, Ok(LeaseState::Waiting(_)))) | Err(_) => return,
             }
         }
     }
 
-    fn complain(&self, error: ApiError, last: &mut Option<ApiError>) {
+    fn warn_once(&self, error: ApiError, last: &mut Option<ApiError>) {
         if error != ApiError::Conflict && last.as_ref() != Some(&error) {
             tracing::warn!(lease = self.name, %error, "the Lease cannot be read or written");
             *last = Some(error);
@@ -116,7 +116,7 @@ impl Election {
     }
 
     /// Expiry is judged by how long this process has seen no change, never by another machine's clock.
-    async fn try_to_hold(&self, seen: &mut Seen) -> Result<Standing, ApiError> {
+    async fn try_to_hold(&self, seen: &mut SeenVersion) -> Result<LeaseState, ApiError> {
         let leases = self.api.at(Collection::LEASES, &*self.namespace);
         let now = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
         let mut spec = json!({
@@ -127,24 +127,25 @@ impl Election {
         let Some(lease) = leases.get::<Lease>(&self.name).await? else {
             spec["acquireTime"] = now.into();
             let lease = json!({"metadata": {"name": self.name}, "spec": spec});
-            return leases.create::<Lease>(&lease).await.map(|_| Standing::Holding);
+            return leases.create::<Lease>(&lease).await.map(|_| LeaseState::Holding);
         };
         let (version, held) = (version_of(&lease.metadata)?, lease.spec.unwrap_or_default());
         seen.take_if(|(known, _)| *known != version);
         let unchanged_for =
             seen.get_or_insert_with(|| (version.clone(), Instant::now())).1.elapsed();
         if held.holder_identity != self.identity {
-            // The holder's own duration counts: it renews by that. The last quarter is for taking over.
+            // Go by the holder's duration, since that sets how often it renews. Take over after three
+            // quarters of it, so that the whole handover fits within it.
             let theirs = held.lease_duration_seconds.map(|s| Duration::from_secs(s.into()));
             let left = (theirs.unwrap_or(self.duration) * 3 / 4).saturating_sub(unchanged_for);
             if !held.holder_identity.is_empty() && !left.is_zero() {
-                return Ok(Standing::Waiting(left));
+                return Ok(LeaseState::Waiting(left));
             }
             spec["acquireTime"] = now.into();
             spec["leaseTransitions"] = held.lease_transitions.saturating_add(1).into();
         }
         let written = leases.patch::<Lease>(&self.name, &version, json!({"spec": spec})).await;
-        written.map(|_| Standing::Holding)
+        written.map(|_| LeaseState::Holding)
     }
 
     /// Lets the standby take over at once.
@@ -165,9 +166,9 @@ impl Election {
     }
 }
 
-async fn next_change(changes: &mut (impl Stream<Item = Change<Lease>> + Unpin)) {
+async fn next_change(changes: &mut (impl Stream<Item = Result<Event<Lease>, ApiError>> + Unpin)) {
     while let Some(change) = changes.next().await {
-        if matches!(change, Change::Listed(_) | Change::Applied(_) | Change::Deleted(_)) {
+        if matches!(change, Ok(Event::InitApply(_) | Event::Apply(_) | Event::Delete(_))) {
             return;
         }
     }

@@ -6,12 +6,15 @@ mod context;
 mod directory;
 mod discover;
 mod events;
-mod feed;
 mod lease;
+mod metered;
 mod options;
+mod peers;
 mod polling;
 mod refresh;
+mod seeds;
 mod state;
+mod sync_watch;
 mod telemetry;
 mod workers;
 
@@ -28,9 +31,9 @@ use crate::{
     source::foundationdb,
     support::task::termination,
 };
-use feed::Feed;
 use lease::Election;
 use state::Controller;
+use sync_watch::SyncWatch;
 use telemetry::Health;
 use workers::Workers;
 
@@ -61,7 +64,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 /// Ends only with an error.
 async fn serve(controller: &Rc<Controller>, election: Option<&Election>) -> anyhow::Result<()> {
     let options = &controller.options;
-    let feeds = Feed::all(options, &controller.api).await?;
+    peers::prepare(controller).await?;
+    let sync_watches = SyncWatch::of_this_cluster(options, &controller.api);
     let (workers, health) = (Workers::default(), Health::default());
     let server = match options.listen {
         Some(address) => {
@@ -70,16 +74,18 @@ async fn serve(controller: &Rc<Controller>, election: Option<&Election>) -> anyh
         None => None,
     };
     tracing::info!(version = env!("CARGO_PKG_VERSION"), hall = options.hall, namespaces = ?options.namespaces, "started");
-    let discovering = feeds.iter().filter(|feed| options.discover && feed.is_served);
+    let discovering =
+        sync_watches.iter().filter(|sync_watch| options.discover && sync_watch.is_served);
     let work = async {
         futures::join!(
-            join_all(feeds.iter().map(|feed| workers.follow(controller, feed))),
-            join_all(discovering.map(|feed| discover::discover(controller, feed))),
+            join_all(sync_watches.iter().map(|sync_watch| workers.follow(controller, sync_watch))),
+            join_all(discovering.map(|sync_watch| discover::discover(controller, sync_watch))),
             OptionFuture::from(
                 election.map(|election| election.run(|is_leader| controller.lead(is_leader)))
             ),
             OptionFuture::from(server),
-            check_self(controller, &feeds, &workers, &health),
+            peers::follow_all(controller),
+            check_self(controller, &sync_watches, &workers, &health),
         );
         Ok(())
     };
@@ -110,12 +116,19 @@ fn election(api: &ApiServer, options: &Options, instance: &str) -> Election {
     }
 }
 
-async fn check_self(controller: &Controller, feeds: &[Feed], workers: &Workers, health: &Health) {
+async fn check_self(
+    controller: &Controller,
+    sync_watches: &[SyncWatch],
+    workers: &Workers,
+    health: &Health,
+) {
     let mut has_started = false;
     loop {
         tokio::time::sleep(SELF_CHECK_PERIOD * if has_started { 4 } else { 1 }).await;
-        // A peer that is down must not keep this hall from being ready.
-        let can_list = feeds.iter().all(|feed| !feed.is_served || feed.can_list.get());
+        // A peer namespace that cannot be read must not keep this hall from being ready.
+        let can_list = sync_watches
+            .iter()
+            .all(|sync_watch| !sync_watch.is_served || sync_watch.syncs.can_list());
         has_started = has_started || (can_list && controller.caches.are_settled());
         health.set(has_started && can_list, workers.any_is_stuck());
     }

@@ -4,11 +4,15 @@ use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf, time::Duration}
 
 use crate::{
     api::Mode,
-    source::{Periods, foundationdb::ClientFlags},
+    source::{
+        Periods,
+        foundationdb::{ClientFlags, OwnCertificate},
+    },
     support::text::kubernetes_name,
 };
 
 #[derive(clap::Args)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent flags")]
 pub struct Options {
     /// Serve only the ConnectionSyncs of this hall [default: all halls]
     #[arg(long, env = "HALLSYNC_HALL", value_name = "NAME")]
@@ -38,6 +42,10 @@ pub struct Options {
         value_name = "FILE"
     )]
     pub peer_kubeconfigs: Vec<PathBuf>,
+
+    /// Also read the halls of each kubeconfig in this directory, as `hallsync link` makes them
+    #[arg(long, env = "HALLSYNC_PEER_DIRECTORY", value_name = "DIR")]
+    pub peer_directory: Option<PathBuf>,
 
     /// Keep a ConnectionSync for each FoundationDBCluster
     #[arg(long, env = "HALLSYNC_DISCOVER")]
@@ -74,11 +82,27 @@ pub struct Options {
     pub lease_duration: Duration,
 
     /// When a copy changes, annotate the pods that mount it, so that their kubelets refresh it at once
-    #[arg(long, env = "HALLSYNC_REFRESH_MOUNTS")]
+    #[arg(
+        long,
+        env = "HALLSYNC_REFRESH_MOUNTS",
+        value_name = "BOOL",
+        action = clap::ArgAction::Set,
+        num_args = 0..=1,
+        require_equals = true,
+        default_value = "true",
+        default_missing_value = "true"
+    )]
     pub refresh_mounts: bool,
+
+    /// Evict pods that are at risk and have the label hallsync.dev/restart=when-needed
+    #[arg(long, env = "HALLSYNC_RESTART_PODS")]
+    pub restart_pods: bool,
 
     #[command(flatten)]
     pub clients: ClientFlags,
+
+    #[command(flatten)]
+    pub own_certificate: OwnCertificate,
 
     #[command(flatten)]
     pub periods: Periods,

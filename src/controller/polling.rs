@@ -4,12 +4,12 @@ use std::{cell::RefCell, rc::Rc};
 
 use super::state::Controller;
 use crate::{
-    api::StaleClients,
-    model::Survey,
+    api::{ConnectionSyncStatus, StaleClients},
+    model::Observations,
     reconcile::schedule::{Trigger, Triggers},
-    source::{Connection, Listener, Observation, Poller},
+    source::{Access, Connection, Listener, Observation, Poller},
     support::task::Task,
-    value::Answer,
+    value::{Answer, DatabaseKind},
 };
 
 pub struct Polling {
@@ -19,8 +19,11 @@ pub struct Polling {
     poller: RefCell<Option<Rc<Poller>>>,
     /// What the polled connection last said, to a poll or to a reconcile. `None` if it was silent.
     polled: RefCell<Option<Rc<Answer>>>,
-    survey: Rc<RefCell<Option<Survey>>>,
+    observations: Rc<RefCell<Option<Observations>>>,
+    /// The task that looks up which pods the stale clients are.
     naming: RefCell<Option<Task>>,
+    /// The task that probes etcd's members until there is a poller, and what it dials with.
+    probing: RefCell<Option<(Access, Task)>>,
 }
 
 impl Polling {
@@ -31,13 +34,14 @@ impl Polling {
             home: home.to_owned(),
             poller: RefCell::default(),
             polled: RefCell::default(),
-            survey: Rc::default(),
+            observations: Rc::default(),
             naming: RefCell::default(),
+            probing: RefCell::default(),
         })
     }
 
-    pub fn survey(&self) -> Option<Survey> {
-        self.survey.borrow().clone()
+    pub fn observations(&self) -> Option<Observations> {
+        self.observations.borrow().clone()
     }
 
     pub fn follow(self: &Rc<Self>, connection: &Connection, way: &Rc<str>, verified: Rc<Answer>) {
@@ -46,26 +50,54 @@ impl Polling {
         let poller = self
             .controller
             .pollers
-            .get_or_make(&key, || Poller::start(connection, way, &verified.identity, periods));
+            .get_or_make(&key, || Poller::start(connection, way, &verified, periods));
         if self.poller.borrow().as_ref().is_none_or(|current| !Rc::ptr_eq(current, &poller)) {
             self.stop();
             poller.add(&(self.clone() as Rc<dyn Listener>));
             self.poller.replace(Some(poller));
             self.polled.replace(Some(verified));
         }
-        if periods.survey(connection).is_zero() {
-            publish(&self.survey, Survey::default(), &self.triggers);
+        if periods.observations(connection).is_zero() {
+            publish(&self.observations, Observations::default(), &self.triggers);
         }
     }
 
-    /// A reconcile has heard `answer`. A poll that repeats it is no news then, and one that fails is.
+    /// Records what a reconcile read, so that the next poll wakes the hall only if it differs or fails.
     pub fn answered(&self, way: &str, answer: &Rc<Answer>) {
         if self.poller.borrow().as_ref().is_some_and(|poller| *poller.way == *way) {
             self.polled.replace(Some(answer.clone()));
         }
     }
 
+    /// For a hall that has had no answer since this process started. Only etcd's members can then
+    /// say which of them are down, and status remembers where they were.
+    pub fn probe_members(&self, connection: &Connection, status: &ConnectionSyncStatus) {
+        let period = self.controller.options.periods.observations(connection);
+        let is_running = self.probing.borrow().as_ref().is_some_and(|it| it.0 == connection.access);
+        let (Some(list), Some(identity)) =
+            (status.connection_string.clone(), status.identity.clone())
+        else {
+            return;
+        };
+        if is_running || period.is_zero() || connection.kind() != DatabaseKind::Etcd {
+            return;
+        }
+        let (access, connection) = (connection.access.clone(), connection.clone());
+        let (observations, triggers) = (self.observations.clone(), self.triggers.clone());
+        let task = Task::spawn(async move {
+            let mut roster = None;
+            loop {
+                let members =
+                    connection.members_through(list.split(','), &identity, &mut roster).await;
+                publish(&observations, Observations { members, stale_clients: None }, &triggers);
+                tokio::time::sleep(period).await;
+            }
+        });
+        self.probing.replace(Some((access, task)));
+    }
+
     pub fn stop(self: &Rc<Self>) {
+        self.probing.take();
         if let Some(poller) = self.poller.take() {
             poller.remove(&(self.clone() as Rc<dyn Listener>));
         }
@@ -73,7 +105,8 @@ impl Polling {
 }
 
 impl Listener for Polling {
-    /// Only a change counts: a reconcile has its own retries, and its own ways in for a stranded connection.
+    /// Wakes the hall only when the result changes. While polls keep failing, the reconcile retries
+    /// by itself, and tries other ways in.
     fn polled(&self, answer: Option<&Rc<Answer>>) {
         if self.polled.replace(answer.cloned()).as_ref() != answer {
             self.triggers.post(Trigger::Changed);
@@ -84,8 +117,8 @@ impl Listener for Polling {
         let (count, addresses) = match observation.clone() {
             Observation::Members(members) => {
                 return publish(
-                    &self.survey,
-                    Survey { members, stale_clients: None },
+                    &self.observations,
+                    Observations { members, stale_clients: None },
                     &self.triggers,
                 );
             }
@@ -94,7 +127,7 @@ impl Listener for Polling {
             }
         };
         let (controller, home) = (self.controller.clone(), self.home.clone());
-        let (survey, triggers) = (self.survey.clone(), self.triggers.clone());
+        let (observations, triggers) = (self.observations.clone(), self.triggers.clone());
         self.naming.replace(Some(Task::spawn(async move {
             let namespaces = controller.options.served_namespaces();
             let mut clients = Vec::new();
@@ -103,14 +136,18 @@ impl Listener for Polling {
                     .push(controller.api.identify_client(&address, &namespaces, Some(&home)).await);
             }
             let stale_clients = (count > 0).then_some(StaleClients { count, clients });
-            publish(&survey, Survey { stale_clients, members: Vec::new() }, &triggers);
+            publish(&observations, Observations { stale_clients, members: Vec::new() }, &triggers);
         })));
     }
 }
 
-fn publish(current: &RefCell<Option<Survey>>, survey: Survey, triggers: &Triggers) {
-    if current.borrow().as_ref() != Some(&survey) {
-        current.replace(Some(survey));
+fn publish(
+    current: &RefCell<Option<Observations>>,
+    observations: Observations,
+    triggers: &Triggers,
+) {
+    if current.borrow().as_ref() != Some(&observations) {
+        current.replace(Some(observations));
         triggers.post(Trigger::Cosmetic);
     }
 }

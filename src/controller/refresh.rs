@@ -17,32 +17,32 @@ use crate::{
 };
 
 const MAX_WAITING: usize = 8192;
-const NUDGES_AT_ONCE: usize = 4;
+const PATCHES_AT_ONCE: usize = 4;
 /// A hundred pods a second.
 const SPACING: Duration = Duration::from_millis(10);
 
 /// A pod's namespace and name.
-type Key = (Rc<str>, Rc<str>);
-type Waiting = Rc<RefCell<HashSet<Key>>>;
+type PodKey = (Rc<str>, Rc<str>);
+type Waiting = Rc<RefCell<HashSet<PodKey>>>;
 
-/// Shut while a hall is paused. Its pods that are still waiting are then passed over.
+/// Whether a hall is paused. While it is, its pods that are still in the queue are skipped.
 #[derive(Clone, Default)]
-pub struct Gate {
-    is_shut: Rc<RwLock<bool>>,
+pub struct PauseFlag {
+    is_paused: Rc<RwLock<bool>>,
 }
 
-impl Gate {
-    /// Shutting it waits for the nudges that are under way.
-    pub async fn set_open(&self, is_open: bool) {
-        if *self.is_shut.read().await == is_open {
-            *self.is_shut.write().await = !is_open;
+impl PauseFlag {
+    /// Waits for the pod patches that are under way, so that none lands after a pause.
+    pub async fn set(&self, is_paused: bool) {
+        if *self.is_paused.read().await != is_paused {
+            *self.is_paused.write().await = is_paused;
         }
     }
 }
 
 pub struct Refresher {
-    queue: mpsc::Sender<(Key, Gate)>,
-    /// What is in the queue. One nudge brings a pod every change made before it.
+    queue: mpsc::Sender<(PodKey, PauseFlag)>,
+    /// What is in the queue. One patch brings a pod every change made before it.
     waiting: Waiting,
     _sender: Task,
 }
@@ -50,19 +50,19 @@ pub struct Refresher {
 impl Refresher {
     pub fn start(api: &ApiServer) -> Self {
         let ((queue, pods), waiting) = (mpsc::channel(MAX_WAITING), Waiting::default());
-        let sender = Task::spawn(nudge_all(api.with_own_queue(), pods, waiting.clone()));
+        let sender = Task::spawn(patch_all(api.with_own_queue(), pods, waiting.clone()));
         Self { queue, waiting, _sender: sender }
     }
 
-    /// For a replica that has lost the Lease, and so would not hear of a pause.
+    /// Empties the queue. A replica that has lost the Lease must, since it would not hear of a pause.
     pub fn abandon(&self) {
         self.waiting.borrow_mut().clear();
     }
 
-    pub fn refresh(&self, pods: &[Rc<Pod>], gate: &Gate) {
+    pub fn refresh(&self, pods: &[Rc<Pod>], pause: &PauseFlag) {
         let mut waiting = self.waiting.borrow_mut();
         for key in pods.iter().map(|pod| (pod.namespace.clone(), pod.name.clone())) {
-            if !waiting.contains(&key) && self.queue.try_send((key.clone(), gate.clone())).is_err()
+            if !waiting.contains(&key) && self.queue.try_send((key.clone(), pause.clone())).is_err()
             {
                 return tracing::warn!("some pods were not refreshed: too many are waiting");
             }
@@ -71,23 +71,23 @@ impl Refresher {
     }
 }
 
-async fn nudge_all(api: ApiServer, pods: mpsc::Receiver<(Key, Gate)>, waiting: Waiting) {
+async fn patch_all(api: ApiServer, pods: mpsc::Receiver<(PodKey, PauseFlag)>, waiting: Waiting) {
     let mut pace = interval(SPACING);
     pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
     stream::unfold((pods, pace), async |(mut pods, mut pace)| {
-        let (key, gate) = pods.recv().await?;
+        let (key, pause) = pods.recv().await?;
         pace.tick().await;
         let is_wanted = waiting.borrow_mut().remove(&key);
-        Some((is_wanted.then_some((key, gate)), (pods, pace)))
+        Some((is_wanted.then_some((key, pause)), (pods, pace)))
     })
     .filter_map(ready)
-    .for_each_concurrent(NUDGES_AT_ONCE, |(key, gate)| nudge(&api, key, gate))
+    .for_each_concurrent(PATCHES_AT_ONCE, |(key, pause)| patch(&api, key, pause))
     .await;
 }
 
-async fn nudge(api: &ApiServer, (namespace, name): Key, gate: Gate) {
-    let is_shut = gate.is_shut.read().await;
-    if *is_shut {
+async fn patch(api: &ApiServer, (namespace, name): PodKey, pause: PauseFlag) {
+    let is_paused = pause.is_paused.read().await;
+    if *is_paused {
         return;
     }
     let now = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);

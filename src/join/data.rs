@@ -1,4 +1,4 @@
-//! A member's data directory: whose it is, and how to put it out of the way without losing it.
+//! A member's data directory: finding which member it belongs to, and renaming it if it is stale.
 
 use std::{
     fmt,
@@ -10,14 +10,15 @@ use std::{
 use anyhow::{Context, ensure};
 use prost::Message;
 
-/// Every log segment begins with a checksum and then the IDs, well within this.
+/// How much of a write-ahead log segment is read. Each begins with a checksum and then the member
+/// and cluster IDs, well within this.
 const HEAD_BYTES: u64 = 4096;
 const METADATA_RECORD: i64 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Data {
     Absent,
-    /// There is data, but no log that says whose.
+    /// There is data, but no readable log to say which member it belongs to.
     Unnamed,
     Of {
         cluster: u64,
@@ -61,7 +62,8 @@ impl Directories {
         Ok(if exists { Data::Unnamed } else { Data::Absent })
     }
 
-    /// Renames `member`, since the data directory itself is usually a mount. Returns the new places.
+    /// Renames the subdirectory `member`, and any separate log directory, and returns the new
+    /// paths. The data directory itself is usually a mount point, which cannot be renamed.
     pub fn move_aside(&self) -> anyhow::Result<Vec<PathBuf>> {
         let lock = File::open(self.member().join("snap/db")).map(|db| db.try_lock_shared());
         ensure!(
@@ -71,7 +73,8 @@ impl Directories {
         );
         let suffix = chrono::Utc::now().format("stale-%Y%m%dT%H%M%S%.3fZ").to_string();
         let mut places = Vec::new();
-        // The log goes first: without it etcd cannot start from the half that is left.
+        // Move the log first, so that etcd cannot start from what is left if the second rename
+        // fails.
         for old in self.wal_dir.iter().chain([&self.member()]).filter(|old| old.exists()) {
             let new = old.with_added_extension(&suffix);
             fs::rename(old, &new).with_context(|| format!("cannot move {}", old.display()))?;
@@ -117,7 +120,8 @@ struct Metadata {
     cluster: u64,
 }
 
-/// A frame is eight little-endian bytes, seven of length and one of padding, and then a record.
+/// Reads the member and cluster IDs from the start of a log. Each frame is an eight-byte
+/// little-endian header (seven bytes of length, one for the padding), a record, and its padding.
 fn owner(mut log: &[u8]) -> Option<Data> {
     loop {
         let (&frame, rest) = log.split_first_chunk::<8>()?;

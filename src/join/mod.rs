@@ -4,7 +4,7 @@
 
 mod address;
 mod data;
-mod look;
+mod lookup;
 mod settings;
 mod table;
 
@@ -20,7 +20,7 @@ use std::{
 use anyhow::{Context, bail, ensure};
 
 use crate::{
-    source::etcd::{Client, CredentialFlags},
+    source::etcd::{CredentialFlags, EtcdClient},
     support::{
         console::{Exit, complain, print},
         task::termination,
@@ -28,9 +28,9 @@ use crate::{
     value::{Endpoint, Format},
 };
 use data::Directories;
-use look::{Looker, Sight};
+use lookup::{Lookup, LookupResult};
 use settings::Syntax;
-use table::{Applicant, Step};
+use table::{Applicant, JoinStep};
 
 const PAUSE: Duration = Duration::from_secs(1);
 const MAX_ENDPOINTS: usize = 64;
@@ -117,8 +117,8 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let endpoints = options.etcd_endpoints.iter().flat_map(|list| list.0.clone()).collect();
     let joiner = Joiner {
         applicant: Applicant { name: options.name.clone(), peer_url: options.peer_url.clone() },
-        looker: Looker {
-            client: Client::default(),
+        lookup: Lookup {
+            client: EtcdClient::default(),
             endpoints,
             credentials,
             identity: options.identity,
@@ -137,7 +137,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
 struct Joiner {
     options: Options,
     applicant: Applicant,
-    looker: Looker,
+    lookup: Lookup,
     contact: Contact,
 }
 
@@ -154,12 +154,12 @@ impl Joiner {
         let mut last_said = String::new();
         loop {
             match self.step().await? {
-                Step::Join(list) => return self.start(&list, "joining as a new member"),
-                Step::Restart(why) => {
+                JoinStep::Join(list) => return self.start(&list, "joining as a new member"),
+                JoinStep::Restart(why) => {
                     return self.start("", &format!("starting from the data: {why}"));
                 }
-                Step::Refuse(why) => bail!(why),
-                Step::MoveAside(why) => {
+                JoinStep::Refuse(why) => bail!(why),
+                JoinStep::MoveAside(why) => {
                     ensure!(
                         self.options.move_stale_data,
                         "{why}. To rename it, pass --move-stale-data"
@@ -168,13 +168,13 @@ impl Joiner {
                         complain(&format!("{why}; it is now in {}", place.display()));
                     }
                 }
-                Step::Wait(why) if began.elapsed() >= self.options.wait => {
+                JoinStep::Wait(why) if began.elapsed() >= self.options.wait => {
                     let is_silent = self.contact == Contact::NeverAnswered;
                     let exit = if is_silent { Exit::Unverified } else { Exit::Wrong };
                     let wait = humantime::format_duration(self.options.wait);
                     return Ok(failure(exit, &format!("gave up after {wait}: {why}")));
                 }
-                Step::Wait(why) => {
+                JoinStep::Wait(why) => {
                     if why != last_said {
                         complain(&format!("waiting: {why}"));
                         last_said = why;
@@ -186,25 +186,26 @@ impl Joiner {
     }
 
     /// Gathers the facts, and lets the table decide.
-    async fn step(&mut self) -> anyhow::Result<Step> {
-        let Self { options, applicant, looker, contact } = self;
+    async fn step(&mut self) -> anyhow::Result<JoinStep> {
+        let Self { options, applicant, lookup, contact } = self;
         if let Err(why) = address::check(&applicant.peer_url, &options.pod_ip).await {
-            // A name may only be waiting for its DNS record.
+            // A wrong IP is final, but a host name may just be waiting for its DNS record.
             let is_final = applicant.peer_url.ip().is_some();
-            return Ok(if is_final { Step::Refuse(why) } else { Step::Wait(why) });
+            return Ok(if is_final { JoinStep::Refuse(why) } else { JoinStep::Wait(why) });
         }
         let data = options.directories.inspect()?;
-        Ok(match looker.look(applicant).await {
-            Sight::Confusion(why) => Step::Refuse(why),
-            Sight::Cluster(view) => {
+        Ok(match lookup.look(applicant).await {
+            LookupResult::SeveralClusters(why) => JoinStep::Refuse(why),
+            LookupResult::Cluster(view) => {
                 *contact = Contact::Answered;
                 table::decide(applicant, Ok(&view), data)
             }
-            // Silence does not take back what the cluster has said.
-            Sight::Nothing(why) if *contact == Contact::Answered => {
-                Step::Wait(format!("no member answers any more ({why})"))
+            // The cluster answered earlier and made us wait, so its silence now is no reason to
+            // start.
+            LookupResult::Nothing(why) if *contact == Contact::Answered => {
+                JoinStep::Wait(format!("no member answers any more ({why})"))
             }
-            Sight::Nothing(why) => {
+            LookupResult::Nothing(why) => {
                 *contact = Contact::NeverAnswered;
                 table::decide(applicant, Err(&why), data)
             }
@@ -229,7 +230,7 @@ fn failure(exit: Exit, why: &str) -> Exit {
     exit
 }
 
-/// Whole or not at all, and readable by etcd's container, which may run as another user.
+/// Replaces the file atomically. It is world-readable, since etcd may run as another user.
 fn replace(path: &Path, text: &str) -> std::io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     file.as_file().set_permissions(Permissions::from_mode(0o644))?;

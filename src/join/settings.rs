@@ -21,8 +21,8 @@ pub fn is_plain_name(name: &str) -> bool {
     (1..=253).contains(&name.len()) && name.bytes().all(fits)
 }
 
-/// etcd wants every member, under names that differ, and then matches them by peer URL alone. So a
-/// member whose name is missing, shared or unsafe can stand under its ID.
+/// Builds `ETCD_INITIAL_CLUSTER`. etcd needs every member listed under a distinct name, but matches
+/// them by peer URL alone. So a member whose name is missing, shared or unsafe is listed by its ID.
 pub fn initial_cluster(roster: &Roster, own_id: u64, own_name: &str) -> Result<String, String> {
     let mut members: Vec<_> = roster.members.iter().collect();
     members.sort_by_key(|member| member.id == own_id);
@@ -39,7 +39,8 @@ pub fn initial_cluster(roster: &Roster, own_id: u64, own_name: &str) -> Result<S
             }
         }
         for url in &member.peer_urls {
-            // Only harmless characters parse. etcd compares its own spelling, so that is kept.
+            // Parsing only checks for unsafe characters. The original text is kept, since etcd
+            // compares that.
             url.parse::<Endpoint>().map_err(|why| {
                 format!("member {:x} cannot be listed: {}", member.id, printable(&why, 200))
             })?;

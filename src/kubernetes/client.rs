@@ -24,6 +24,8 @@ use crate::{
 const DEADLINE: Duration = Duration::from_secs(10);
 /// Each request in flight takes a connection, and so an open file.
 const MAX_IN_FLIGHT: usize = 16;
+/// Writes to subscribers have a queue of their own, since a team's admission webhook may hang.
+const MAX_IN_FLIGHT_TO_SUBSCRIBERS: usize = 64;
 pub const PAGE_SIZE: u32 = 100;
 const MAX_LISTED: usize = 20_000;
 
@@ -48,6 +50,15 @@ impl Collection {
     pub const EVENTS: Self = Self { group: "events.k8s.io", version: "v1", plural: "events" };
     pub const LEASES: Self = Self { group: "coordination.k8s.io", version: "v1", plural: "leases" };
 
+    pub const SERVICE_ACCOUNTS: Self = Self { group: "", version: "v1", plural: "serviceaccounts" };
+    pub const DEPLOYMENTS: Self = Self { group: "apps", version: "v1", plural: "deployments" };
+    pub const CRDS: Self =
+        Self { group: "apiextensions.k8s.io", version: "v1", plural: "customresourcedefinitions" };
+
+    pub const fn of_rbac(plural: &'static str) -> Self {
+        Self { group: "rbac.authorization.k8s.io", version: "v1", plural }
+    }
+
     pub fn of(kind: Kind) -> Self {
         match kind {
             Kind::Cluster => Self::CLUSTERS,
@@ -68,10 +79,21 @@ impl Collection {
     }
 }
 
+/// Where an API server is, and how it is recognised.
+pub struct Address {
+    pub url: String,
+    /// In DER.
+    pub authorities: Vec<Vec<u8>>,
+    pub tls_server_name: Option<String>,
+    pub skips_verification: bool,
+}
+
 #[derive(Clone)]
 pub struct ApiServer {
+    pub address: Arc<Address>,
     pub(super) client: Client,
     in_flight: Arc<Semaphore>,
+    in_flight_to_subscribers: Arc<Semaphore>,
 }
 
 /// The objects of one collection in one namespace, or in all.
@@ -88,16 +110,29 @@ impl ApiServer {
         let mut config = kubeconfig::find(kubeconfig, context).await?;
         config.default_retry = false;
         config.connect_timeout = Some(DEADLINE);
-        Ok(Self::new(config.try_into()?))
+        let address = Address {
+            url: config.cluster_url.to_string().trim_end_matches('/').to_owned(),
+            authorities: config.root_cert.clone().unwrap_or_default(),
+            tls_server_name: config.tls_server_name.clone(),
+            skips_verification: config.accept_invalid_certs,
+        };
+        Ok(Self::new(config.try_into()?, address.into()))
     }
 
-    fn new(client: Client) -> Self {
-        Self { client, in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)) }
+    fn new(client: Client, address: Arc<Address>) -> Self {
+        let [in_flight, in_flight_to_subscribers] =
+            [MAX_IN_FLIGHT, MAX_IN_FLIGHT_TO_SUBSCRIBERS].map(|it| Arc::new(Semaphore::new(it)));
+        Self { address, client, in_flight, in_flight_to_subscribers }
+    }
+
+    /// The same client on a queue of its own, so that subscribers never delay a hall's repairs.
+    pub(super) fn for_subscribers(&self) -> Self {
+        Self { in_flight: self.in_flight_to_subscribers.clone(), ..self.clone() }
     }
 
     /// A handle whose requests never wait behind this one's.
     pub fn with_own_queue(&self) -> Self {
-        Self::new(self.client.clone())
+        Self::new(self.client.clone(), self.address.clone())
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -157,6 +192,25 @@ impl Scope<'_> {
         self.merge(name, patch).await
     }
 
+    /// A JSON patch that fails unless the object is still at `version`.
+    pub async fn edit<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        version: &Version,
+        mut operations: Vec<Json>,
+    ) -> Result<T, ApiError> {
+        let path = "/metadata/resourceVersion";
+        operations
+            .push(serde_json::json!({"op": "replace", "path": path, "value": version.as_str()}));
+        let request = self.request().patch(name, &patch_params(), &Patch::Merge(operations));
+        let content_type = http::HeaderValue::from_static("application/json-patch+json");
+        let request = request.map(|mut request| {
+            request.headers_mut().insert(http::header::CONTENT_TYPE, content_type);
+            request
+        });
+        self.send("patch", request).await?.ok_or(ApiError::Conflict)
+    }
+
     /// Sets annotations whatever the object's version. `None` removes one.
     pub async fn annotate<T: DeserializeOwned>(
         &self,
@@ -169,8 +223,7 @@ impl Scope<'_> {
 
     /// A merge patch, whatever the object's version.
     pub async fn merge<T: DeserializeOwned>(&self, name: &str, patch: Json) -> Result<T, ApiError> {
-        let params =
-            PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
+        let params = patch_params();
         let request = match self.subresource {
             Some(subresource) => {
                 self.request().patch_subresource(subresource, name, &params, &Patch::Merge(patch))
@@ -191,6 +244,20 @@ impl Scope<'_> {
             .await?;
         created
             .ok_or_else(|| ApiError::Failed("its namespace or its kind does not exist".to_owned()))
+    }
+
+    /// Creates a subresource of the object `name`, such as a pod's eviction.
+    pub async fn create_under<T: DeserializeOwned>(
+        self,
+        name: &str,
+        subresource: &'static str,
+        body: &Json,
+    ) -> Result<T, ApiError> {
+        let body = body.to_string().into_bytes();
+        let request =
+            self.request().create_subresource(subresource, name, &PostParams::default(), body);
+        let scope = Self { subresource: Some(subresource), ..self };
+        scope.send("create", request).await?.ok_or(ApiError::Conflict)
     }
 
     pub async fn delete(&self, name: &str, version: &Version) -> Result<(), ApiError> {
@@ -235,7 +302,8 @@ impl Scope<'_> {
     pub(super) fn explain(&self, verb: &'static str, error: &kube::Error) -> ApiError {
         match error {
             kube::Error::Api(status) if status.code == 409 => ApiError::Conflict,
-            // Admission and quotas answer 403 too, in other words.
+            // Admission webhooks and quotas also answer 403, so check for the wording that RBAC
+            // uses.
             kube::Error::Api(status)
                 if status.code == 403 && status.message.contains(&format!("cannot {verb} ")) =>
             {
@@ -247,6 +315,9 @@ impl Scope<'_> {
                     namespace: self.namespace.unwrap_or("*").to_owned(),
                 }
             }
+            kube::Error::Api(status) if status.code == 401 => ApiError::Failed(
+                "the API server does not accept the token (Unauthorized); it may have expired or been revoked".into(),
+            ),
             kube::Error::Api(status) => ApiError::Failed(printable(&status.message, 400)),
             other => ApiError::Failed(format!(
                 "the API server cannot be reached: {}",
@@ -254,4 +325,8 @@ impl Scope<'_> {
             )),
         }
     }
+}
+
+fn patch_params() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
 }

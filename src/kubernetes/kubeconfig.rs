@@ -14,10 +14,12 @@ use kube::{
 use tokio_rustls::rustls::pki_types::{CertificateDer, pem::PemObject};
 
 use super::proxy;
+use crate::support::text::{printable, some_of};
 
 pub async fn find(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Config> {
     let (kubeconfig, context) = (kubeconfig.map(Path::to_owned), context.map(str::to_owned));
-    // A kubeconfig may be a pipe, and waiting for one must not hold up a signal.
+    // Load on another thread: the kubeconfig may be a pipe, and a blocked read must not delay a
+    // signal.
     tokio::task::spawn_blocking(move || load(kubeconfig.as_deref(), context.as_deref())).await?
 }
 
@@ -37,6 +39,12 @@ fn load(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Conf
     }
     match context.or(merged.current_context.as_deref()) {
         Some(context) => select(&merged, context),
+        None if !merged.contexts.is_empty()
+            && (kubeconfig.is_some() || Config::incluster().is_err()) =>
+        {
+            let names = some_of(merged.contexts.iter().map(|it| printable(&it.name, 100)), 10);
+            Err(anyhow!("the kubeconfig has no current context; add --context with one of {names}"))
+        }
         None if kubeconfig.is_some() => Err(KubeconfigError::CurrentContextNotSet.into()),
         None => Config::incluster().with_context(|| {
             let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
@@ -53,7 +61,8 @@ fn usual_paths() -> Vec<PathBuf> {
     }
 }
 
-/// The parser's own message quotes the lines around the mistake, where a token may stand.
+/// The error for an unreadable kubeconfig. It leaves out the parser's own message, which quotes
+/// nearby lines and so might show a token.
 fn unreadable(path: &Path, error: KubeconfigError) -> anyhow::Error {
     let cause = match error {
         KubeconfigError::Parse(error) => match error.location() {

@@ -1,100 +1,96 @@
-//! Pods as they arrive, and in their slim form.
+//! Pods as the API server sends them, and their conversion to the model's smaller `Pod`.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::IpAddr,
-    rc::Rc,
-};
+use std::{collections::BTreeMap, net::IpAddr, rc::Rc};
 
-use k8s_openapi::api::core::v1::{EnvFromSource, EnvVar, KeyToPath, PodIP, VolumeProjection};
+use k8s_openapi::{api::core::v1::PodIP, apimachinery::pkg::apis::meta::v1::Time};
 use serde::Deserialize;
 
 use super::{
     client::{ApiServer, Collection},
-    wire::{Lean, report_on},
+    managed_fields::timestamp,
+    pod_spec::{PodSpec, Setting},
+    reports::reports_on,
+    wire::Trimmed,
 };
 use crate::{
-    api::{Selector, StaleClient, annotation, annotation_of},
-    model::{Delivery, Kind, Pod, Use},
-    support::{clock::Tick, text::printable},
+    api::{RESTART_LABEL, Selector, StaleClient, WHEN_NEEDED, annotation, annotation_of},
+    model::{Pod, PodController, RestartRequest},
+    support::{clock::Timestamp, text::printable},
 };
 
-const MAX_USES: usize = 64;
+/// The operator puts this on every pod of a database, whatever other labels it is told to use.
+const PROCESS_CLASS_LABEL: &str = "foundationdb.org/fdb-process-class";
 
-pub type PodObject = Lean<PodSpec, PodStatus>;
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct PodSpec {
-    host_network: bool,
-    volumes: Vec<Volume>,
-    containers: Vec<Container>,
-    init_containers: Vec<Container>,
-}
+pub type PodObject = Trimmed<PodSpec, PodStatusFields>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Volume {
-    name: String,
-    config_map: Option<Source>,
-    secret: Option<Source>,
-    projected: Option<Projected>,
+pub struct PodStatusFields {
+    phase: Option<String>,
+    #[serde(rename = "podIPs")]
+    ips: Vec<PodIP>,
+    start_time: Option<Time>,
+    conditions: Vec<Condition>,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-struct Source {
-    #[serde(alias = "secretName")]
+struct Condition {
+    r#type: String,
+    status: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct ContainerStatus {
     name: String,
-    items: Option<Vec<KeyToPath>>,
+    state: ContainerState,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-struct Projected {
-    sources: Option<Vec<VolumeProjection>>,
+struct ContainerState {
+    running: Option<Run>,
+    terminated: Option<Run>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Container {
-    name: String,
-    volume_mounts: Vec<Mount>,
-    env: Vec<EnvVar>,
-    env_from: Vec<EnvFromSource>,
+#[serde(rename_all = "camelCase")]
+struct Run {
+    started_at: Option<Time>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Mount {
-    name: String,
-    sub_path: String,
-    sub_path_expr: String,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-pub struct PodStatus {
-    phase: Option<String>,
-    #[serde(rename = "podIPs", default)]
-    ips: Vec<PodIP>,
-}
-
-/// An environment variable whose value is written out in the pod's spec.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Variable {
-    pub container: String,
-    pub name: String,
-    pub value: String,
+impl PodStatusFields {
+    /// `None` for a container that is not running, and so will take a fresh value. An init container
+    /// that has ended counts, since what it wrote is still in use.
+    fn started_at(&self, container: &str) -> Option<Timestamp> {
+        let is_it = |status: &&ContainerStatus| status.name == container;
+        let time = match (
+            self.container_statuses.iter().find(is_it),
+            self.init_container_statuses.iter().find(is_it),
+        ) {
+            (Some(ContainerStatus { state, .. }), _) => &state.running.as_ref()?.started_at,
+            (_, Some(ContainerStatus { state, .. })) => {
+                &state.running.as_ref().or(state.terminated.as_ref())?.started_at
+            }
+            // The kubelet may leave out an init container whose remains it has cleaned up.
+            _ if self.phase.as_deref() == Some("Running") => &self.start_time,
+            _ => return None,
+        };
+        timestamp(time.as_ref()?)
+    }
 }
 
 impl PodObject {
-    pub fn variables(&self) -> impl Iterator<Item = Variable> {
-        let all = self.spec.iter().flat_map(|it| it.containers.iter().chain(&it.init_containers));
-        all.flat_map(|container| {
-            container.env.iter().filter_map(|variable| {
-                let (name, value) = (variable.name.clone(), variable.value.clone()?);
-                Some(Variable { container: container.name.clone(), name, value })
-            })
-        })
+    pub fn settings(&self) -> impl Iterator<Item = Setting> {
+        self.spec.iter().flat_map(PodSpec::settings)
+    }
+
+    /// Whether the kubelet reports that this container is not running.
+    pub fn has_stopped(&self, container: &str) -> bool {
+        let mut all = self.status.iter().flat_map(|status| &status.container_statuses);
+        all.any(|it| it.name == container && it.state.running.is_none())
     }
 
     pub fn is_selected_by(&self, selector: &Selector) -> bool {
@@ -110,16 +106,53 @@ impl PodObject {
     pub fn slim(&self, namespace: &Rc<str>) -> Option<Pod> {
         let short =
             |key| annotation_of(&self.metadata, key).map(|text| printable(text, 1024).into());
+        let started_at = |container: &str| self.status.as_ref()?.started_at(container);
         (!self.is_over()).then(|| Pod {
             namespace: namespace.clone(),
             name: self.metadata.name.as_deref().unwrap_or_default().into(),
             addresses: self.addresses(),
-            report: report_on(&self.metadata),
-            reported_at: Tick::ZERO,
+            is_on_host_network: self.spec.as_ref().is_some_and(|spec| spec.host_network),
+            reports: reports_on(&self.metadata, |path| self.spec.as_ref()?.source_of(path)),
             file_changed: short(annotation::UPSTREAM_FILE_CHANGE),
             applied: short(annotation::UPSTREAM_APPLIED),
             allow_from: short(annotation::ALLOW_FROM),
-            uses: self.spec.as_ref().map(PodSpec::uses).unwrap_or_default(),
+            uses: self.spec.as_ref().map(|spec| spec.uses(started_at)).unwrap_or_default(),
+            owner: self.owner().map(Into::into),
+            restart: self.restart_request().map(Box::new),
+        })
+    }
+
+    pub fn is_a_foundationdb_server(&self) -> bool {
+        let mut owners = self.metadata.owner_references.iter().flatten();
+        owners.any(|owner| owner.kind == "FoundationDBCluster")
+            || self.metadata.labels.iter().any(|labels| labels.contains_key(PROCESS_CLASS_LABEL))
+    }
+
+    fn restart_request(&self) -> Option<RestartRequest> {
+        let labels = self.metadata.labels.as_ref()?;
+        let wish = labels.get(RESTART_LABEL)?;
+        let mut owners = self.metadata.owner_references.iter().flatten();
+        let controller = match owners.find(|owner| owner.controller == Some(true)) {
+            _ if wish != WHEN_NEEDED => Err("the value of its label is not `when-needed`"),
+            _ if self.is_a_foundationdb_server() => Err("it is a database's own pod"),
+            None => Err("it has no controller that would replace it"),
+            Some(owner) => match &*owner.kind {
+                "Node" => Err("it is a static pod"),
+                "Job" => Err("it is a Job's pod, and its work would be lost"),
+                kind => Ok(PodController {
+                    api_version: owner.api_version.as_str().into(),
+                    kind: kind.into(),
+                    name: owner.name.as_str().into(),
+                    uid: owner.uid.as_str().into(),
+                }),
+            },
+        };
+        let mut conditions = self.status.iter().flat_map(|status| &status.conditions);
+        Some(RestartRequest {
+            uid: self.metadata.uid.as_deref()?.into(),
+            created_at: timestamp(self.metadata.creation_timestamp.as_ref()?)?,
+            is_ready: conditions.any(|it| it.r#type == "Ready" && it.status == "True"),
+            controller,
         })
     }
 
@@ -133,9 +166,15 @@ impl PodObject {
         annotation_of(&self.metadata, annotation::UPSTREAM_PUBLIC_IP).filter(|ip| !ip.is_empty())
     }
 
-    /// The workload rather than its ReplicaSet, whose name changes with each rollout.
+    /// The pod's owner as kind/name. A ReplicaSet is shown as its Deployment, since its own name
+    /// changes with each rollout.
     pub fn owner(&self) -> Option<String> {
-        let owner = self.metadata.owner_references.as_ref()?.first()?;
+        let owner = self
+            .metadata
+            .owner_references
+            .as_ref()?
+            .iter()
+            .min_by_key(|it| it.controller != Some(true))?;
         let hash = self.metadata.labels.as_ref().and_then(|labels| labels.get("pod-template-hash"));
         let deployment =
             hash.and_then(|hash| owner.name.strip_suffix(hash.as_str())?.strip_suffix('-'));
@@ -144,80 +183,6 @@ impl PodObject {
             _ => format!("{}/{}", owner.kind, owner.name),
         };
         Some(printable(&owner, 300))
-    }
-}
-
-impl PodSpec {
-    fn uses(&self) -> Box<[Use]> {
-        let mut uses = BTreeSet::new();
-        let mut add = |kind, name: &str, key: Option<&str>, delivery| {
-            uses.insert(Use { kind, name: name.into(), key: key.map(Into::into), delivery });
-        };
-        for container in self.containers.iter().chain(&self.init_containers) {
-            for mount in &container.volume_mounts {
-                let volume = self.volumes.iter().find(|volume| volume.name == mount.name);
-                for (kind, name, items) in volume.into_iter().flat_map(Volume::sources) {
-                    let item = items.into_iter().flatten().find(|item| item.path == mount.sub_path);
-                    match (mount.sub_path.as_str(), mount.sub_path_expr.as_str()) {
-                        ("", "") => match items.filter(|items| !items.is_empty()) {
-                            Some(items) => items.iter().for_each(|item| {
-                                add(kind, name, Some(&item.key), Delivery::Volume);
-                            }),
-                            None => add(kind, name, None, Delivery::Volume),
-                        },
-                        ("", _) => add(kind, name, None, Delivery::SubPath),
-                        (path, _) => add(
-                            kind,
-                            name,
-                            Some(item.map_or(path, |item| &item.key)),
-                            Delivery::SubPath,
-                        ),
-                    }
-                }
-            }
-            for from in container.env.iter().filter_map(|variable| variable.value_from.as_ref()) {
-                if let Some(from) = &from.config_map_key_ref {
-                    add(Kind::ConfigMap, &from.name, Some(&from.key), Delivery::Environment);
-                }
-                if let Some(from) = &from.secret_key_ref {
-                    add(Kind::Secret, &from.name, Some(&from.key), Delivery::Environment);
-                }
-            }
-            for from in &container.env_from {
-                if let Some(from) = &from.config_map_ref {
-                    add(Kind::ConfigMap, &from.name, None, Delivery::Environment);
-                }
-                if let Some(from) = &from.secret_ref {
-                    add(Kind::Secret, &from.name, None, Delivery::Environment);
-                }
-            }
-        }
-        // A pod may take hundreds of variables, which must not crowd out its mounts.
-        let mut uses = Vec::from_iter(uses);
-        uses.sort_by_key(|used| used.delivery == Delivery::Environment);
-        uses.into_iter().take(MAX_USES).collect()
-    }
-}
-
-impl Volume {
-    fn sources(&self) -> impl Iterator<Item = (Kind, &str, Option<&Vec<KeyToPath>>)> {
-        let direct = [(Kind::ConfigMap, &self.config_map), (Kind::Secret, &self.secret)];
-        let direct = direct.into_iter().filter_map(|(kind, source)| {
-            source.as_ref().map(|source| (kind, source.name.as_str(), source.items.as_ref()))
-        });
-        let projections =
-            self.projected.iter().flat_map(|projected| projected.sources.iter().flatten());
-        direct.chain(projections.filter_map(|projection| {
-            match (&projection.config_map, &projection.secret) {
-                (Some(source), _) => {
-                    Some((Kind::ConfigMap, source.name.as_str(), source.items.as_ref()))
-                }
-                (None, Some(source)) => {
-                    Some((Kind::Secret, source.name.as_str(), source.items.as_ref()))
-                }
-                (None, None) => None,
-            }
-        }))
     }
 }
 
@@ -240,7 +205,8 @@ impl ApiServer {
                 pod.metadata.namespace.as_deref() == Some(home)
                     || annotation::allows(allow_from, home)
             };
-            // Pods on the host's network share one address, and a finished pod's is reused.
+            // Skip pods on the host's network, which share an address, and finished pods, whose
+            // address may have been reused.
             !pod.is_over()
                 && pod.spec.as_ref().is_none_or(|spec| !spec.host_network)
                 && home.is_none_or(consents)

@@ -53,7 +53,7 @@ impl Server {
         self.host == "localhost" || self.ip().is_some_and(|ip| ip.is_loopback())
     }
 
-    /// An entry that makes no sense names nothing.
+    /// Whether one entry of `NO_PROXY` matches this server. A malformed entry matches nothing.
     fn is_named_by(&self, entry: &str) -> bool {
         let host = entry.strip_suffix(&format!(":{}", self.port)).unwrap_or(entry);
         match self.ip() {

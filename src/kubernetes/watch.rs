@@ -22,27 +22,16 @@ const WATCH_SECONDS: u32 = 60;
 const PAGE_DEADLINE: Duration = Duration::from_mins(1);
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const SLOWEST_RETRY: Duration = Duration::from_secs(5);
-/// A missing right or a missing CRD does not mend itself soon.
+/// Retries are slower for a missing right or CRD, which is unlikely to be fixed within seconds.
 const SLOWEST_RETRY_WHEN_REFUSED: Duration = Duration::from_secs(30);
 
-pub enum Change<T> {
-    /// A full list follows: `Listed` for each object, then `ListEnded`.
-    ListBegan,
-    Listed(T),
-    ListEnded,
-    Applied(T),
-    Deleted(T),
-    /// Events may be late until the next change of any other kind. The watch retries by itself.
-    Failed(ApiError),
-}
-
-/// Never ends.
+/// Never ends. After an error it waits, and starts again with a list.
 pub fn watch<K>(
     api: &ApiServer,
     collection: Collection,
     namespace: Option<&str>,
     config: watcher::Config,
-) -> impl Stream<Item = Change<K>> + Unpin + use<K>
+) -> impl Stream<Item = Result<Event<K>, ApiError>> + Unpin + use<K>
 where
     K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
     K: Clone + Debug + DeserializeOwned + Send + 'static,
@@ -54,7 +43,7 @@ where
     };
     let config = config.page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
     let open = move || watcher::watcher(objects.clone(), config.clone()).boxed();
-    let watching = Watching {
+    let watching = RetryingWatch {
         events: open(),
         open: Box::new(open),
         api: api.clone(),
@@ -71,7 +60,7 @@ where
 
 type Events<T> = stream::BoxStream<'static, watcher::Result<Event<T>>>;
 
-struct Watching<T> {
+struct RetryingWatch<T> {
     events: Events<T>,
     open: Box<dyn Fn() -> Events<T>>,
     api: ApiServer,
@@ -82,36 +71,28 @@ struct Watching<T> {
     pause: Duration,
 }
 
-impl<T> Watching<T> {
-    async fn next(&mut self) -> Change<T> {
+impl<T> RetryingWatch<T> {
+    async fn next(&mut self) -> Result<Event<T>, ApiError> {
         if !self.pause.is_zero() {
             tokio::time::sleep(std::mem::take(&mut self.pause)).await;
         }
         let deadline = if self.is_listing { PAGE_DEADLINE } else { Duration::MAX };
         let event = match tokio::time::timeout(deadline, self.events.next()).await {
             Ok(Some(Ok(event))) => event,
-            Ok(Some(Err(error))) => return self.fail(self.explain(&error)),
+            Ok(Some(Err(error))) => return Err(self.fail(self.explain(&error))),
             Ok(None) | Err(_) => {
-                return self.fail(ApiError::Failed("the list did not end in time".to_owned()));
+                return Err(self.fail(ApiError::Failed("the list did not end in time".to_owned())));
             }
         };
         self.is_listing = matches!(event, Event::Init | Event::InitApply(_));
-        match event {
-            Event::Init => Change::ListBegan,
-            Event::InitApply(object) => Change::Listed(object),
-            Event::InitDone => Change::ListEnded,
-            Event::Apply(object) => self.flowing(Change::Applied(object)),
-            Event::Delete(object) => self.flowing(Change::Deleted(object)),
+        if matches!(event, Event::Apply(_) | Event::Delete(_)) {
+            self.failures = 0;
         }
+        Ok(event)
     }
 
-    fn flowing(&mut self, change: Change<T>) -> Change<T> {
-        self.failures = 0;
-        change
-    }
-
-    /// Starts again from a list: a resumed watch says nothing, so nobody would know that it is back.
-    fn fail(&mut self, error: ApiError) -> Change<T> {
+    /// Starts again from a list. A watch that merely resumed would send no event to show that it works.
+    fn fail(&mut self, error: ApiError) -> ApiError {
         if self.failures == 0 {
             let (resource, namespace) = (self.collection.plural, self.namespace.as_deref());
             tracing::warn!(resource, namespace, %error, "a watch failed, and will be retried");
@@ -122,7 +103,7 @@ impl<T> Watching<T> {
             doubled(FIRST_RETRY, self.failures, slowest).mul_f64(0.5 + fastrand::f64() / 2.0);
         self.failures = self.failures.saturating_add(1);
         self.events = (self.open)();
-        Change::Failed(error)
+        error
     }
 
     fn explain(&self, error: &watcher::Error) -> ApiError {

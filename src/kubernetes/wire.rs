@@ -1,4 +1,5 @@
-//! Objects as they arrive, with only the fields that hallsync reads, and their slim forms.
+//! Objects as the API server sends them, with only the fields that hallsync reads, and their
+//! conversion to the model's types.
 
 use std::{borrow::Cow, collections::BTreeMap, fmt, rc::Rc};
 
@@ -13,27 +14,29 @@ use kube::{
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use serde_json::Value as Json;
 
+use super::managed_fields::{our_managed_fields_index, writer_of, written_at};
 use crate::{
     api::{ConnectionSync, Selector, annotation, annotation_of, read_stored},
-    model::{ApiError, Cluster, ClusterHold, Entry, Kind, PodReport, Version},
+    model::{ApiError, Cluster, ClusterHold, Entry, Kind, Version},
     value::MAX_BYTES,
 };
 
 /// An object with a spec and a status, without its `managedFields`, which are most of its size.
 #[derive(Clone, Debug, Deserialize)]
-pub struct Lean<Spec, Status> {
-    #[serde(default, deserialize_with = "lean_metadata")]
+pub struct Trimmed<Spec, Status> {
+    #[serde(default, deserialize_with = "trimmed_metadata")]
     pub metadata: ObjectMeta,
     pub spec: Option<Spec>,
     pub status: Option<Status>,
 }
 
-pub type MetadataOnly = Lean<IgnoredAny, IgnoredAny>;
-/// Left as JSON until it is alone, so that one that cannot be read spoils no list.
-pub type SyncObject = Lean<Json, Json>;
-pub type ClusterObject = Lean<ClusterSpec, ClusterStatus>;
+pub type MetadataOnly = Trimmed<IgnoredAny, IgnoredAny>;
+/// A ConnectionSync with its spec and status still as JSON. Each is decoded separately, so that one
+/// unreadable object does not fail a whole list.
+pub type SyncObject = Trimmed<Json, Json>;
+pub type ClusterObject = Trimmed<ClusterSpec, ClusterStatus>;
 
-fn lean_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+fn trimmed_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Wanted {
@@ -95,10 +98,10 @@ macro_rules! of_any_kind {
     };
 }
 
-impl<Spec, Status> kube::Resource for Lean<Spec, Status> {
+impl<Spec, Status> kube::Resource for Trimmed<Spec, Status> {
     of_any_kind!();
 
-    /// With no use for the body, ask the server not to send it.
+    /// If neither spec nor status is read, ask the server for metadata only.
     fn metadata_api() -> bool {
         size_of::<Spec>() == 0 && size_of::<Status>() == 0
     }
@@ -109,14 +112,7 @@ pub fn version_of(metadata: &ObjectMeta) -> Result<Version, ApiError> {
     version.ok_or_else(|| ApiError::Failed("the object has no resourceVersion".to_owned()))
 }
 
-/// What a pod's monitor has reported.
-pub fn report_on(pod: &ObjectMeta) -> Option<PodReport> {
-    let text = |key| annotation_of(pod, key).map(bounded);
-    let problem = text(annotation::FILE_PROBLEM).map(PodReport::Problem);
-    problem.or_else(|| text(annotation::CONNECTION_STRING).map(PodReport::Holds))
-}
-
-/// Just over the parsers' limit, so that an oversized value is still refused as such.
+/// Cuts `text` to just over the parsers' limit, so that they still refuse an oversized value.
 pub fn bounded(text: &str) -> Rc<str> {
     text[..text.ceil_char_boundary(MAX_BYTES + 1)].into()
 }
@@ -217,7 +213,7 @@ impl ClusterObject {
     }
 }
 
-/// A FoundationDBCluster read on its own, which says who wrote its string.
+/// A FoundationDBCluster with its `managedFields`, which show who wrote its connection string.
 #[derive(Deserialize)]
 pub struct FullCluster {
     metadata: ObjectMeta,
@@ -228,25 +224,15 @@ pub struct FullCluster {
 impl FullCluster {
     pub fn into_cluster(self) -> Result<Cluster, ApiError> {
         let writer = writer_of(&self.metadata, "status", Some("connectionString"));
-        Lean { metadata: self.metadata, spec: self.spec, status: self.status }.into_cluster(writer)
+        Trimmed { metadata: self.metadata, spec: self.spec, status: self.status }
+            .into_cluster(writer)
     }
-}
-
-/// The manager that owns `section.key`, or else the last to have touched `section`.
-fn writer_of(metadata: &ObjectMeta, section: &str, key: Option<&str>) -> Option<String> {
-    let (section, key) = (format!("f:{section}"), key.map(|key| format!("f:{key}")));
-    let candidates = metadata.managed_fields.iter().flatten().filter_map(|entry| {
-        let fields = entry.fields_v1.as_ref()?.0.get(&section)?;
-        let owns_key = key.as_ref().is_some_and(|key| fields.get(key).is_some());
-        Some((owns_key, entry.time.as_ref(), entry.manager.as_ref()?))
-    });
-    candidates.max().map(|(_, _, manager)| manager.clone())
 }
 
 /// A ConfigMap or a Secret.
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Bundle {
+pub struct DataObject {
     pub metadata: ObjectMeta,
     data: Option<BTreeMap<String, String>>,
     binary_data: Option<BTreeMap<String, String>>,
@@ -254,19 +240,24 @@ pub struct Bundle {
 }
 
 /// Shows none of its data, so that it cannot be logged.
-impl fmt::Debug for Bundle {
+impl fmt::Debug for DataObject {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Bundle").finish_non_exhaustive()
+        formatter.debug_struct("DataObject").finish_non_exhaustive()
     }
 }
 
-impl kube::Resource for Bundle {
+impl kube::Resource for DataObject {
     of_any_kind!();
 }
 
-impl Bundle {
+impl DataObject {
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.data.iter().flat_map(BTreeMap::keys).map(String::as_str)
+    }
+
+    /// A ConfigMap's value, however long it is.
+    pub fn whole_value(&self, key: &str) -> Option<&str> {
+        self.data.as_ref()?.get(key).map(String::as_str)
     }
 
     pub fn entry(&self, kind: Kind, key: Option<&str>) -> Result<Entry, ApiError> {
@@ -295,8 +286,13 @@ impl Bundle {
             text: text.as_deref().map(bounded),
             keys: data().filter(|_| key.is_none()).map(|(key, _)| key.clone()).collect(),
             writer: writer_of(&self.metadata, "data", key),
+            written_at: written_at(&self.metadata, key),
+            our_managed_fields_index: our_managed_fields_index(&self.metadata),
+            is_untracked: self.metadata.managed_fields.as_ref().is_none_or(Vec::is_empty),
+            adopted: annotation_of(&self.metadata, annotation::ADOPTED).map(Into::into),
             allow_from: annotation_of(&self.metadata, annotation::ALLOW_FROM).map(Into::into),
             replaced: annotation_of(&self.metadata, annotation::REPLACED).map(Into::into),
+            repairs: annotation_of(&self.metadata, annotation::REPAIRS).map(Into::into),
             claims: annotation_of(&self.metadata, annotation::KEPT_FOR).map(Into::into),
             immutable: self.immutable == Some(true),
             owned_by_operator: kind == Kind::ConfigMap

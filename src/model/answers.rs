@@ -1,13 +1,14 @@
-//! What a reconcile asks after its snapshot, and what it is told.
+//! The questions that a reconcile asks after taking its snapshot, and their answers.
 
 use std::{collections::BTreeMap, fmt, rc::Rc};
 
 use super::{
     context::Reply,
-    objects::{ApiError, Cluster},
+    objects::{ApiError, Cluster, Place, Read},
+    restarts::{LeaseName, WorkloadLease},
 };
 use crate::{
-    api::{ConnectionSync, FailedWay, SecondDatabase},
+    api::{ConnectionSync, FailedWay, MemberStatus, SecondDatabase},
     support::{
         clock::{Now, Tick},
         text::printable,
@@ -21,8 +22,12 @@ pub struct Answers {
     /// When the database answered, or its last way in failed.
     pub at: Now,
     pub reaches_every_coordinator: Option<bool>,
-    /// By the string that was dialled. `None` where the database changed meanwhile.
-    pub leads: BTreeMap<Rc<str>, Option<Lead>>,
+    /// Where each dialled string leads. `None` if the hall's database changed or stopped answering
+    /// during the probe.
+    pub probes: BTreeMap<Rc<str>, Option<Probe>>,
+    /// Whether each FoundationDBCluster that was asked about exists.
+    pub clusters: BTreeMap<Place, Result<bool, ApiError>>,
+    pub leases: BTreeMap<LeaseName, Read<WorkloadLease>>,
     pub live: Option<Result<Live, ApiError>>,
 }
 
@@ -31,14 +36,19 @@ pub enum Question {
     /// Can every coordinator that the database names be reached?
     Coordinators,
     /// Where does this string lead?
-    Lead(Rc<str>),
-    /// How do the ConnectionSync and the FoundationDBCluster stand now, past any cache?
+    Probe(Rc<str>),
+    /// Is there a FoundationDBCluster here?
+    ClusterExists(Place),
+    /// Which evictions do these Leases record?
+    Leases(Vec<LeaseName>),
+    /// What do the ConnectionSync and the FoundationDBCluster hold now, read without a cache?
     Live,
 }
 
 impl Answers {
     pub fn new(database: Result<Reached, NoAnswer>, at: Now) -> Self {
-        Self { database, at, reaches_every_coordinator: None, leads: BTreeMap::new(), live: None }
+        let (reaches_every_coordinator, probes, clusters, leases, live) = Default::default();
+        Self { database, at, reaches_every_coordinator, probes, clusters, leases, live }
     }
 }
 
@@ -53,28 +63,35 @@ pub struct Reached {
 pub struct NoAnswer {
     pub failed: Vec<FailedWay>,
     pub diagnosis: Option<String>,
-    pub stranger: Option<Stranger>,
+    pub unexpected: Option<UnexpectedDatabase>,
 }
 
 impl NoAnswer {
     pub fn because(diagnosis: impl Into<String>) -> Self {
         Self { diagnosis: Some(diagnosis.into()), ..Self::default() }
     }
+
+    /// The best explanation that there is. `members` are etcd's, as last probed.
+    pub fn cause(&self, members: &[MemberStatus]) -> String {
+        let first_error = || self.failed.first().map(|it| format!("{}: {}", it.way, it.error));
+        let cause = self.diagnosis.clone().or_else(|| MemberStatus::lack_of_quorum(members));
+        printable(&cause.or_else(first_error).unwrap_or_else(|| "no way in worked".to_owned()), 600)
+    }
 }
 
 /// A database that answered, and is not this hall's.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Stranger {
+pub struct UnexpectedDatabase {
     pub identity: String,
     pub explanation: String,
 }
 
 /// Where a string leads.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Lead {
-    Here,
-    Nowhere { at: Tick },
-    Elsewhere(SecondDatabase),
+pub enum Probe {
+    SameDatabase,
+    Unreachable { at: Tick },
+    OtherDatabase(SecondDatabase),
 }
 
 pub struct Live {
@@ -104,9 +121,9 @@ impl Way {
         Some(self.text.split_once('@')?.0.split_once(':')?.0)
     }
 
-    /// The way to try first once this one has led to `answer`. For etcd that is the same member.
+    /// The way to try first once this one has led to `answer`.
     pub fn after(&self, answer: &Answer) -> Self {
-        let text = if answer.description().is_some() { &answer.string.text } else { &self.text };
+        let text = answer.kind.next_way_in(&self.text, &answer.string.text);
         Self { origin: Origin::LastVerified, text: text.clone() }
     }
 }

@@ -1,19 +1,21 @@
-//! All that a reconcile can do to the outside. The controller, `check` and the simulator supply it.
+//! The traits through which a reconcile does all its I/O. The controller and the simulator each
+//! implement them.
 
 use std::rc::Rc;
 
 use super::{
-    objects::{ApiError, Cluster, Entry, Peer, Place, Read, Subscriber},
+    objects::{ApiError, Cluster, Entry, LabelledConfigMap, Peer, Place, Read},
     pods::{Pod, PodFilter},
+    restarts::{Eviction, LeaseName, WorkloadLease},
     write::Write,
 };
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, MemberStatus, Selector, StaleClients},
-    support::clock::Clock,
+    api::{ConnectionSync, ConnectionSyncStatus, MemberStatus, PeerStatus, StaleClients},
+    support::clock::{Clock, Timestamp},
     value::Answer,
 };
 
-/// The surroundings of one ConnectionSync. Every call ends within a deadline.
+/// The clock, API server and database client for one ConnectionSync. Every call has a deadline.
 pub trait Context: Clock + Kubernetes {
     type Database: Database;
 
@@ -24,8 +26,14 @@ pub trait Context: Clock + Kubernetes {
         freshness: Freshness,
     ) -> Result<Self::Database, String>;
 
-    /// `None` until the first survey has ended.
-    fn survey(&self) -> Option<Survey>;
+    /// The latest background observations, or `None` until the first has been made.
+    fn observations(&self) -> Option<Observations>;
+
+    fn may_restart_pods(&self) -> bool;
+
+    fn notices(&self) -> Notices {
+        Notices::default()
+    }
 }
 
 pub trait Kubernetes {
@@ -33,17 +41,19 @@ pub trait Kubernetes {
 
     async fn cluster(&self, place: &Place, freshness: Freshness) -> Read<Cluster>;
 
+    /// A live read that starts no watch, for a FoundationDBCluster that is not the hall's.
+    async fn cluster_exists(&self, place: &Place) -> Result<bool, ApiError>;
+
     async fn entry(&self, place: &Place, freshness: Freshness) -> Read<Entry>;
 
     /// `None` while the pods are still being listed. A repair never waits for them.
     fn pods(&self, namespace: &str, filter: &PodFilter) -> Result<Option<Vec<Rc<Pod>>>, ApiError>;
 
-    /// Those in the namespaces that `admitted` picks. `None` while they are still being listed.
-    fn subscribers(
+    /// The ConfigMaps labelled as subscribers of this database. `None` while they are being listed.
+    fn labelled_config_maps(
         &self,
         sync: &ConnectionSync,
-        admitted: &Selector,
-    ) -> Result<Option<Vec<Subscriber>>, ApiError>;
+    ) -> Result<Option<Vec<LabelledConfigMap>>, ApiError>;
 
     /// The ConnectionSyncs that name the database of `sync`, or the object of one of its targets.
     fn peers(&self, sync: &ConnectionSync) -> Vec<Peer>;
@@ -53,6 +63,15 @@ pub trait Kubernetes {
 
     /// Returns the copy as the write left it.
     async fn write(&self, write: &Write) -> Result<Rc<Entry>, ApiError>;
+
+    /// A live read.
+    async fn lease(&self, name: &LeaseName) -> Read<WorkloadLease>;
+
+    /// Writes the eviction's record, if the workload's Lease is still at the version of `over`.
+    async fn record_eviction(&self, eviction: &Eviction) -> Result<Rc<WorkloadLease>, ApiError>;
+
+    /// Asks the Eviction API, on condition that the pod still has the record's UID.
+    async fn evict(&self, eviction: &Eviction) -> Result<(), ApiError>;
 
     /// Replaces the status, if the object is still at the version of `over`.
     async fn write_status(
@@ -66,7 +85,7 @@ pub trait Database {
     /// A linearizable read through `way`, which begins no earlier than this call.
     async fn ask(&self, way: &str) -> Result<Reply, String>;
 
-    /// Why `way` gave no answer, if more can be told than `ask` said.
+    /// A fuller explanation of why `way` gave no answer than the error from `ask`, if there is one.
     async fn diagnose(&self, way: &str) -> Option<String>;
 
     async fn reaches_every_coordinator(&self, answer: &Answer) -> bool;
@@ -85,13 +104,21 @@ pub enum Freshness {
 #[derive(Clone, Debug)]
 pub struct Reply {
     pub answer: Rc<Answer>,
-    /// The client that read it.
+    /// The name of the database client that read the answer.
     pub client: Rc<str>,
 }
 
 /// Slow observations, made between reconciles so that they never delay a repair.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Survey {
+pub struct Observations {
     pub stale_clients: Option<StaleClients>,
     pub members: Vec<MemberStatus>,
+}
+
+/// What the controller knows of its own means. Status shows it, and no decision rests on it.
+#[derive(Default)]
+pub struct Notices {
+    pub peers: Vec<PeerStatus>,
+    pub certificate_expires_at: Option<Timestamp>,
+    pub warnings: Vec<String>,
 }

@@ -2,22 +2,30 @@
 
 mod answers;
 mod claim;
+mod clients;
 mod context;
-mod message;
+mod copies_by_name;
+mod halls;
 mod objects;
 mod outcome;
+mod past;
 mod plan;
 mod pods;
+mod restarts;
 mod snapshot;
 mod write;
 
 pub use answers::*;
 pub use claim::Claim;
+pub use clients::*;
 pub use context::*;
-pub use message::Message;
+pub use copies_by_name::CopiesByName;
+pub use halls::*;
 pub use objects::*;
 pub use outcome::*;
+pub use past::*;
 pub use plan::*;
 pub use pods::*;
+pub use restarts::*;
 pub use snapshot::*;
 pub use write::Write;

@@ -2,9 +2,12 @@
 
 use std::{collections::BTreeMap, rc::Rc};
 
-use crate::api::{ConnectionSync, Selector, TargetSpec, namespace_of};
+use crate::{
+    api::{ConnectionSync, Selector, TargetSpec, namespace_of},
+    support::clock::Timestamp,
+};
 
-/// In place of a namespace's name.
+/// Pass this in place of a namespace's name to mean every namespace.
 pub const ALL_NAMESPACES: &str = "";
 /// The key of the cluster file in the operator's ConfigMap.
 pub const OPERATOR_KEY: &str = "cluster-file";
@@ -24,7 +27,7 @@ pub enum ApiError {
     Failed(String),
 }
 
-/// `None` is an object that does not exist.
+/// The result of reading an object. `Ok(None)` means that it does not exist.
 pub type Read<T> = Result<Option<Rc<T>>, ApiError>;
 
 /// A resourceVersion that makes a patch conditional. `""` and `"0"` do not, so they cannot be one.
@@ -100,6 +103,11 @@ impl Place {
         (self.kind, &self.namespace, &self.name) == (other.kind, &other.namespace, &other.name)
     }
 
+    /// `kind/namespace/name:key`.
+    pub fn full_label(&self) -> String {
+        self.label("")
+    }
+
     /// `kind/name:key`, with the namespace unless that is `home`.
     pub fn label(&self, home: &str) -> String {
         let (namespace, slash) =
@@ -109,7 +117,7 @@ impl Place {
     }
 }
 
-/// A copy, and what its object says about writing it.
+/// A copy's value as it was read, with the metadata that decides whether and how to write it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub version: Version,
@@ -120,9 +128,17 @@ pub struct Entry {
     pub keys: Vec<String>,
     /// The field manager that wrote the copy last.
     pub writer: Option<String>,
+    /// The copy has not changed after this time, by the API server's clock.
+    pub written_at: Option<Timestamp>,
+    /// The index of hallsync's entry in the object's `managedFields`, if that entry owns any key.
+    pub our_managed_fields_index: Option<usize>,
+    /// The object has no `managedFields` at all, as when it was created empty.
+    pub is_untracked: bool,
     pub allow_from: Option<String>,
-    /// The object's annotations `hallsync.dev/replaced` and `hallsync.dev/kept-for`.
+    /// The object's annotations `hallsync.dev/replaced`, `adopted`, `repairs` and `kept-for`.
     pub replaced: Option<Rc<str>>,
+    pub adopted: Option<Rc<str>>,
+    pub repairs: Option<Rc<str>>,
     pub claims: Option<Rc<str>>,
     pub immutable: bool,
     pub owned_by_operator: bool,
@@ -136,8 +152,13 @@ impl Entry {
             text,
             keys: Vec::new(),
             writer: None,
+            written_at: None,
             allow_from: None,
+            our_managed_fields_index: None,
+            is_untracked: false,
             replaced: None,
+            adopted: None,
+            repairs: None,
             claims: None,
             immutable: false,
             owned_by_operator: false,
@@ -145,8 +166,12 @@ impl Entry {
     }
 }
 
-/// A labelled ConfigMap, and its copy.
-pub type Subscriber = (Place, Rc<Entry>);
+/// A ConfigMap that asks to subscribe. Whether it may is still to be decided.
+pub struct LabelledConfigMap {
+    pub place: Place,
+    pub entry: Rc<Entry>,
+    pub namespace_labels: Rc<BTreeMap<String, String>>,
+}
 
 /// Why a FoundationDBCluster's hall must be left alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -178,11 +203,18 @@ pub struct Peer {
     pub sync: Rc<ConnectionSync>,
     /// The other Kubernetes cluster that it is in, if any.
     pub remote: Option<Rc<str>>,
-    /// Whoever started the controller named its namespace as another hall's.
+    /// The controller's flags name this peer's namespace as another hall's.
     pub is_named: bool,
+    /// For one in another cluster: the namespace here that its namespace corresponds to.
+    pub linked_to: Option<Rc<str>>,
 }
 
 impl Peer {
+    /// Linking two clusters is consent for the halls of corresponding namespaces to lead each other.
+    pub fn is_linked_to(&self, sync: &ConnectionSync) -> bool {
+        self.linked_to.as_deref() == Some(namespace_of(sync))
+    }
+
     pub fn is_neighbour_of(&self, sync: &ConnectionSync) -> bool {
         self.remote.is_none() && namespace_of(&self.sync) == namespace_of(sync)
     }

@@ -1,18 +1,19 @@
-//! What came of a plan, and what is to be made known of it.
+//! The result of applying a plan, and the status and events that report it.
 
 use std::{rc::Rc, time::Duration};
 
 use super::{
     answers::Answers,
-    objects::{ApiError, Subscriber},
-    plan::{Finding, Plan},
+    objects::ApiError,
+    plan::{Chain, Finding, Plan, Refresh},
     pods::Pod,
+    restarts::{Eviction, WorkloadLease},
     snapshot::{Snapshot, Target},
     write::Write,
 };
 use crate::{api::ConnectionSyncStatus, support::clock::Tick, value::Answer};
 
-/// One whole reconcile.
+/// Everything that one reconcile read, decided, did and reported.
 pub struct Reconciled {
     pub snapshot: Snapshot,
     pub answers: Answers,
@@ -22,38 +23,60 @@ pub struct Reconciled {
 }
 
 pub struct Outcome {
-    /// The plan's findings on the hall's own copies, as the writes have left them.
+    /// The plan's findings for the hall's own copies, updated with the results of the writes.
     pub findings: Vec<Finding>,
-    /// Likewise on the subscribers.
+    /// The same, for the subscribers.
     pub subscribers: Vec<Finding>,
     pub writes: Vec<(Write, Result<(), ApiError>)>,
     pub repaired: Vec<Rc<Target>>,
+    /// The plan's pod refreshes, limited to the copies that now hold the right value.
+    pub refreshes: Vec<Refresh>,
+    pub evictions: Vec<EvictionOutcome>,
+}
+
+pub struct EvictionOutcome {
+    pub eviction: Eviction,
+    /// The workload's Lease, if the record was written. If not, no eviction was asked for.
+    pub lease: Option<Rc<WorkloadLease>>,
+    pub result: Result<(), ApiError>,
 }
 
 impl Outcome {
+    /// The errors from repairing the hall's own copies. Subscribers and releases are left out.
     pub fn errors(&self) -> impl Iterator<Item = &ApiError> {
-        let own = self.writes.iter().filter(|(write, _)| !write.is_for_subscriber);
+        let own = self.writes.iter().filter(|(write, _)| !write.may_wait());
         own.filter_map(|(_, result)| result.as_ref().err())
+    }
+
+    /// Whether another reconcile must follow at once, because a `planned` subscriber write or
+    /// release has not succeeded yet, or because the fields that were just repaired must be
+    /// released.
+    pub fn leaves_work(&self, planned: &[Chain]) -> bool {
+        let done = self.writes.iter().filter(|(write, result)| write.may_wait() && result.is_ok());
+        planned.iter().filter(|chain| chain[0].may_wait()).count() > done.count()
+            || self.repaired.iter().any(|target| !target.is_operators())
     }
 }
 
 #[derive(Default)]
 pub struct Report {
-    /// The hall's state, which may be fresher than the stored status. `None` after a lost race.
+    /// The status as computed, which may be newer than the stored one. `None` if the reconcile must
+    /// start again, as after a write conflict.
     pub status: Option<ConnectionSyncStatus>,
     /// Why the status could not be stored.
     pub error: Option<ApiError>,
     pub events: Vec<Event>,
     pub progress: Progress,
-    /// When the status would read differently through time alone.
+    /// When to reconcile again even if nothing changes, such as when a pod's grace period ends.
     pub outdated_at: Option<Tick>,
     /// The pods that mount a copy which has just become right.
     pub refreshable: Vec<Rc<Pod>>,
-    /// The way in that worked last, and what it said.
+    /// The way in that worked last, and the answer that came through it.
     pub following: Option<(Rc<str>, Rc<Answer>)>,
 }
 
-/// How long the current generation took to arrive, where it has just done so.
+/// How long the current generation took to reach all copies, and all pods. Each is set only in the
+/// reconcile that finds it complete.
 #[derive(Clone, Copy, Default)]
 pub struct Progress {
     pub in_copies: Option<Duration>,
@@ -65,8 +88,17 @@ pub struct Event {
     pub is_warning: bool,
     pub reason: String,
     pub note: String,
-    /// The subscriber that it is for, in place of the ConnectionSync.
-    pub about: Option<Subscriber>,
+    /// If set, the event is posted on this object and not on the ConnectionSync.
+    pub about: Option<EventSubject>,
+}
+
+/// A ConfigMap, a Secret or a pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EventSubject {
+    pub kind: &'static str,
+    pub namespace: String,
+    pub name: String,
+    pub uid: Option<String>,
 }
 
 impl Event {

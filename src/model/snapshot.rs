@@ -11,24 +11,31 @@ use super::{
 };
 use crate::{
     api::{
-        ConnectionSync, ConnectionSyncStatus, FIELD_MANAGER, TargetSpec, annotation, namespace_of,
+        ConnectionSync, ConnectionSyncStatus, StaleClient, TargetSpec, TargetStatus, annotation,
+        namespace_of,
     },
     value::Format,
 };
 
 pub struct Snapshot {
     pub sync: Rc<ConnectionSync>,
-    /// `Live` when a person has asked for this reconcile.
+    /// How old the snapshot's reads may be. The same limit applies to the hall's credentials.
     pub freshness: Freshness,
+    /// A person has asked for this reconcile, with `hallsync.dev/check-now`.
+    pub is_requested: bool,
     /// `None` when the spec names no FoundationDBCluster.
     pub cluster: Option<Read<Cluster>>,
     /// The operator's status first, then its ConfigMap, then the listed targets, then the subscribers.
     pub targets: Vec<Rc<Target>>,
-    /// Whether the subscribers are among them yet.
+    /// Whether `targets` includes the subscribers. `Ok(false)` while they are still being listed.
     pub has_subscribers: Result<bool, ApiError>,
     pub pods: Pods,
     /// The other halls of this database that this one may see.
     pub halls: Vec<Peer>,
+    /// The clients whose cluster file the database last called wrong.
+    pub stale_clients: Vec<StaleClient>,
+    /// The controller runs with `--restart-pods`.
+    pub may_restart_pods: bool,
 }
 
 /// One copy.
@@ -38,9 +45,10 @@ pub struct Target {
     pub role: Role,
     pub format: Format,
     pub found: Read<Entry>,
-    /// The other ConnectionSyncs that list it, and that it lets in.
+    /// The claims of the other ConnectionSyncs that list or keep this copy, and have its consent.
     pub claims: Vec<Claim>,
-    /// Other ConnectionSyncs may keep it that this controller cannot tell from their specs.
+    /// The copy may also be kept by a ConnectionSync that this controller cannot find from the
+    /// specs: it is a subscriber, or is shared with a namespace that is not watched.
     pub is_shared_out_of_sight: bool,
 }
 
@@ -56,8 +64,10 @@ pub enum Role {
 pub struct Pods {
     pub of_database: Vec<Rc<Pod>>,
     pub of_clients: Vec<Rc<Pod>>,
-    /// Those that mount each copy, whether or not they are selected.
+    /// The pods that mount each copy, whether or not a selector picks them.
     pub mounting: BTreeMap<Place, Vec<Rc<Pod>>>,
+    /// The pods that take each copy once, as they start. The database's own are left out.
+    pub taking_once: BTreeMap<Place, Vec<Rc<Pod>>>,
     pub loading: bool,
     pub errors: Vec<ApiError>,
 }
@@ -71,8 +81,15 @@ impl Snapshot {
         self.sync.status.as_ref()
     }
 
-    pub fn is_requested(&self) -> bool {
-        self.freshness == Freshness::Live
+    /// What the last status said of a copy. It has no row for a subscriber that was in sync.
+    pub fn row_of(&self, target: &Target) -> Option<&TargetStatus> {
+        let status = self.status()?;
+        let rows = if target.is_subscriber() {
+            &status.subscribers.as_ref()?.behind
+        } else {
+            &status.targets
+        };
+        rows.iter().find(|row| row.name == target.label)
     }
 
     pub fn found_cluster(&self) -> Option<&Cluster> {
@@ -80,7 +97,7 @@ impl Snapshot {
     }
 
     pub fn operators_copies(&self) -> impl Iterator<Item = &Rc<Target>> {
-        self.targets.iter().filter(|target| target.is_operators())
+        self.targets.iter().take_while(|target| target.is_operators())
     }
 
     pub fn spec_of(&self, target: &Target) -> Option<&TargetSpec> {
@@ -98,7 +115,8 @@ impl Snapshot {
         self.status()?.identity.as_deref().filter(|identity| !identity.is_empty())
     }
 
-    /// A person's choice overrides the pin.
+    /// The identity that an answer must have: `spec.identity` if that is set, and otherwise the
+    /// pin.
     pub fn expected_identity(&self) -> Option<&str> {
         let chosen = Some(self.sync.spec.identity.as_str()).filter(|identity| !identity.is_empty());
         chosen.or_else(|| self.pinned_identity())
@@ -127,16 +145,15 @@ impl Target {
         self.role == Role::Subscriber
     }
 
-    /// The namespace is the trust boundary, and a Secret is guarded even within it.
+    /// Whether a ConnectionSync in the namespace `home` may write this copy. A copy in another
+    /// namespace, and any Secret, must list `home` in its `allow-from` annotation.
     pub fn consents_to(&self, home: &str) -> bool {
         (self.place.kind != Kind::Secret && self.place.namespace == home)
             || annotation::allows(self.entry().and_then(|entry| entry.allow_from.as_deref()), home)
     }
 
-    /// What its last repair replaced, unless someone else has written it since.
     pub fn last_replaced(&self) -> Option<String> {
-        let entry = self.entry().filter(|entry| entry.writer.as_deref() == Some(FIELD_MANAGER))?;
-        by_key(entry.replaced.as_deref()).remove(self.place.key.as_deref()?)
+        by_key(self.entry()?.replaced.as_deref()).remove(self.place.key.as_deref()?)
     }
 
     /// The claim that its last writer left in `hallsync.dev/kept-for`.
@@ -147,7 +164,7 @@ impl Target {
 }
 
 impl Pods {
-    /// Those that Ready depends on.
+    /// The database's pods and those that `spec.pods` selects. Only these affect Ready.
     pub fn selected(&self) -> impl Iterator<Item = &Rc<Pod>> {
         self.of_database.iter().chain(&self.of_clients)
     }

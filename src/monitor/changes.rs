@@ -1,4 +1,4 @@
-//! Knowing when files may have changed.
+//! Knowing when files may have wakeup.
 
 use std::{
     path::{Path, PathBuf},
@@ -19,14 +19,14 @@ const POLL_PERIOD: Duration = Duration::from_secs(1);
 pub struct Changes {
     files: Vec<PathBuf>,
     watcher: Option<RecommendedWatcher>,
-    bell: Arc<Notify>,
+    wakeup: Arc<Notify>,
     poll: tokio::time::Interval,
 }
 
 impl Changes {
     pub fn of(files: Vec<PathBuf>) -> Self {
-        let bell = Arc::new(Notify::new());
-        let (ringer, names) = (bell.clone(), files.clone());
+        let wakeup = Arc::new(Notify::new());
+        let (notifier, names) = (wakeup.clone(), files.clone());
         // A database writes beside its cluster file all the time, and the monitor reads there.
         let matters = move |event: &notify::Event| {
             let is_read = matches!(event.kind, EventKind::Access(kind) if kind != AccessKind::Close(AccessMode::Write));
@@ -38,7 +38,7 @@ impl Changes {
         };
         let watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
             if event.as_ref().map_or(true, &matters) {
-                ringer.notify_one();
+                notifier.notify_one();
             }
         });
         let watcher = watcher
@@ -48,7 +48,7 @@ impl Changes {
             .ok();
         let mut poll = tokio::time::interval(POLL_PERIOD);
         poll.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        let mut changes = Self { files, watcher, bell, poll };
+        let mut changes = Self { files, watcher, wakeup, poll };
         changes.watch_directories();
         changes
     }
@@ -56,7 +56,7 @@ impl Changes {
     /// Dropping it loses nothing.
     pub async fn next(&mut self) {
         tokio::select! {
-            () = self.bell.notified() => {}
+            () = self.wakeup.notified() => {}
             _ = self.poll.tick() => self.watch_directories(),
         }
     }

@@ -1,27 +1,22 @@
 //! `hallsync monitor`: a sidecar that reports a pod's cluster file in an annotation on the pod.
 
+mod annotations;
 mod changes;
 mod file;
 mod reporter;
 mod seed;
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
 use futures::StreamExt;
-use kube::runtime::watcher::Config;
+use kube::runtime::watcher::{Config, Event};
 
 pub use file::read_limited;
-pub use reporter::{Reporter, Step, describe};
+pub use reporter::{ReportStep, Reporter, describe};
 
 use crate::{
     api::annotation,
-    kubernetes::{
-        ApiServer, Change, Collection, watch,
-        wire::{MetadataOnly, report_on},
-    },
+    kubernetes::{ApiServer, Collection, watch, wire::MetadataOnly},
     model::{ApiError, PodReport},
     support::{
         clock::{Clock, SystemClock},
@@ -29,6 +24,7 @@ use crate::{
         text::{error_chain, kubernetes_name},
     },
 };
+use annotations::{AnnotationPatch, Annotations};
 use changes::Changes;
 use file::read_bounded;
 use seed::Seeder;
@@ -77,13 +73,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             return std::future::pending().await;
         };
         let api = connect(options.context.as_deref()).await;
-        report(
-            &api,
-            options.namespace.as_deref().unwrap_or(api.default_namespace()),
-            pod,
-            &options.file,
-        )
-        .await
+        let namespace = options.namespace.as_deref().unwrap_or(api.default_namespace());
+        report(&api, namespace, pod, &options).await
     };
     tokio::select! {
         biased;
@@ -123,36 +114,45 @@ async fn keep_seeded(mut seeder: Seeder, options: &Options) -> anyhow::Result<()
     }
 }
 
-async fn report(api: &ApiServer, namespace: &str, pod: &str, file: &Path) -> anyhow::Result<()> {
+async fn report(
+    api: &ApiServer,
+    namespace: &str,
+    pod: &str,
+    options: &Options,
+) -> anyhow::Result<()> {
     /// Long enough for a first list, which spares a restarted monitor a needless write.
     const FIRST_LOOK: Duration = Duration::from_secs(2);
-    let mut changes = Changes::of(vec![file.to_owned()]);
+    let file = &options.file;
+    let mut changes = Changes::of(vec![file.clone()]);
     let only_this_pod = Config::default().fields(&format!("metadata.name={pod}"));
-    let mut pod_changes = watch(api, Collection::PODS, Some(namespace), only_this_pod);
-    let mut reporter = Reporter::default();
-    let mut written_at = 0;
-    let mut complaint = None;
-    let note = |change: Option<Change<MetadataOnly>>, reporter: &mut Reporter, written_at: u64| {
-        // An event from before the last write says nothing of the pod as it is.
-        if let Some(Change::Listed(pod) | Change::Applied(pod)) = change
-            && number_of(&pod).is_none_or(|version| version >= written_at)
-        {
-            reporter.pod_says(report_on(&pod.metadata));
-        }
+    let mut pod_events = watch(api, Collection::PODS, Some(namespace), only_this_pod);
+    // JSON takes only UTF-8.
+    let absolute = |path: &PathBuf| {
+        PathBuf::from(&*std::path::absolute(path).as_ref().unwrap_or(path).to_string_lossy())
     };
-    let first = SystemClock.within(FIRST_LOOK, pod_changes.by_ref().skip(1).next()).await;
-    note(first.flatten(), &mut reporter, written_at);
+    let mounts = std::fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
+    let annotations =
+        Annotations::new(absolute(file), options.seed.as_ref().map(absolute), &mounts);
+    let mut own_pod = OwnPod { api, namespace, name: pod, annotations, written_at: 0 };
+    drop(mounts);
+
+    let (mut reporter, mut complaint) = (Reporter::default(), None);
+    let first = SystemClock.within(FIRST_LOOK, pod_events.by_ref().skip(1).next()).await;
+    own_pod.observe(first.flatten(), &mut reporter);
     tracing::info!(file = %file.display(), pod, namespace, "started");
     loop {
         let now = SystemClock.now().tick;
         reporter.file_says(describe(read_bounded(file)), now);
         let pause = match reporter.step(now) {
-            Step::Idle => Duration::from_hours(1),
-            Step::WaitUntil(at) => at.saturating_sub(now),
-            Step::Write(report) => {
-                let result = annotate(api, namespace, pod, &report).await;
+            ReportStep::Idle => Duration::from_hours(1),
+            ReportStep::Write(report) if own_pod.annotations.has_given_up_on(&report) => {
+                Duration::from_hours(1)
+            }
+            ReportStep::WaitUntil(at) => at.saturating_sub(now),
+            ReportStep::Write(report) => {
+                let result = own_pod.write(&report).await;
                 match &result {
-                    Ok(pod) => written_at = number_of(pod).unwrap_or(0),
+                    Ok(()) => {}
                     Err(error) if complaint.as_ref() == Some(error) => {}
                     Err(ApiError::Conflict) => tracing::warn!("the pod does not exist; retrying"),
                     Err(error) => tracing::warn!(%error, "the pod cannot be annotated; retrying"),
@@ -165,27 +165,67 @@ async fn report(api: &ApiServer, namespace: &str, pod: &str, file: &Path) -> any
         tokio::select! {
             () = changes.next() => {}
             () = tokio::time::sleep(pause) => {}
-            change = pod_changes.next() => note(change, &mut reporter, written_at),
+            event = pod_events.next() => own_pod.observe(event, &mut reporter),
         }
     }
 }
 
-fn number_of(pod: &MetadataOnly) -> Option<u64> {
-    pod.metadata.resource_version.as_ref()?.parse().ok()
+/// The pod that this monitor runs in.
+struct OwnPod<'a> {
+    api: &'a ApiServer,
+    namespace: &'a str,
+    name: &'a str,
+    annotations: Annotations,
+    /// The resourceVersion that the last write gave it.
+    written_at: u64,
 }
 
-async fn annotate(
-    api: &ApiServer,
-    namespace: &str,
-    pod: &str,
-    report: &PodReport,
-) -> Result<MetadataOnly, ApiError> {
-    let (string, problem) = match report {
-        PodReport::Holds(string) => (Some(&**string), None),
-        PodReport::Problem(problem) => (None, Some(&**problem)),
-    };
-    let values = [(annotation::CONNECTION_STRING, string), (annotation::FILE_PROBLEM, problem)];
-    let written = api.at(Collection::PODS, namespace).annotate(pod, &values).await?;
-    tracing::info!(string, problem, "reported");
-    Ok(written)
+impl OwnPod<'_> {
+    fn observe(
+        &mut self,
+        event: Option<Result<Event<MetadataOnly>, ApiError>>,
+        reporter: &mut Reporter,
+    ) {
+        // An event from before the last write says nothing of the pod as it is.
+        if let Some(Ok(Event::InitApply(pod) | Event::Apply(pod))) = event
+            && version_number(&pod).is_none_or(|version| version >= self.written_at)
+        {
+            reporter.pod_says(self.annotations.read(&pod.metadata));
+        }
+    }
+
+    async fn write(&mut self, report: &PodReport) -> Result<(), ApiError> {
+        let written = self.annotate(&self.annotations.patch(report)).await;
+        let pod = match (written, self.annotations.fallback(report)) {
+            (Err(ApiError::Failed(refusal)), Some(fallback)) => {
+                let pod = self.annotate(&fallback).await?;
+                self.annotations.note_fallback(report);
+                if self.annotations.has_given_up_on(report) {
+                    tracing::warn!(
+                        refusal,
+                        "the report keeps being overwritten, and is left so until the file changes; \
+                         for two monitors in a pod, the admission policy must allow {}*",
+                        annotation::FILE_REPORT_PREFIX
+                    );
+                }
+                pod
+            }
+            (written, _) => written?,
+        };
+        self.written_at = version_number(&pod).unwrap_or(0);
+        match report {
+            PodReport::Holds(string) => tracing::info!(string = &**string, "reported"),
+            PodReport::Problem(problem) => tracing::info!(problem = &**problem, "reported"),
+        }
+        Ok(())
+    }
+
+    async fn annotate(&self, patch: &AnnotationPatch) -> Result<MetadataOnly, ApiError> {
+        let values: Vec<_> = patch.iter().map(|(key, value)| (&**key, value.as_deref())).collect();
+        self.api.at(Collection::PODS, self.namespace).annotate(self.name, &values).await
+    }
+}
+
+fn version_number(pod: &MetadataOnly) -> Option<u64> {
+    pod.metadata.resource_version.as_ref()?.parse().ok()
 }

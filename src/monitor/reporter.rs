@@ -5,7 +5,7 @@ use std::{io, time::Duration};
 use crate::{
     model::PodReport,
     support::clock::{Tick, doubled},
-    value::{Format, Span},
+    value::only_string_in,
 };
 
 /// A rewrite in place passes through an empty file, and a replacement through a missing one.
@@ -17,14 +17,10 @@ const FIGHT_WINDOW: Duration = Duration::from_secs(10);
 
 /// What there is to say about a file's contents. Comments and spacing are not a change.
 pub fn describe(contents: io::Result<String>) -> PodReport {
-    let parse = |text: &str| Format::detect(text).parse(text)?.unless_a_login(text, None);
     let problem = match contents {
-        Ok(text) => match parse(&text) {
-            Ok(parsed) => return PodReport::Holds(parsed.canonical.into()),
-            Err(error) => match Span::guess(&text) {
-                Some(found) => return PodReport::Holds(found.into()),
-                None => format!("malformed: {error}"),
-            },
+        Ok(text) => match only_string_in(&text) {
+            Ok(string) => return PodReport::Holds(string.into()),
+            Err(error) => format!("malformed: {error}"),
         },
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             "missing: the file does not exist".to_owned()
@@ -35,7 +31,7 @@ pub fn describe(contents: io::Result<String>) -> PodReport {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum ReportStep {
     Idle,
     WaitUntil(Tick),
     Write(PodReport),
@@ -64,13 +60,13 @@ impl Reporter {
         self.on_pod = report;
     }
 
-    pub fn step(&self, now: Tick) -> Step {
+    pub fn step(&self, now: Tick) -> ReportStep {
         match &self.wanted {
             Some(wanted) if self.on_pod != self.wanted && now >= self.not_before => {
-                Step::Write(wanted.clone())
+                ReportStep::Write(wanted.clone())
             }
-            Some(_) if self.on_pod != self.wanted => Step::WaitUntil(self.not_before),
-            _ => Step::Idle,
+            Some(_) if self.on_pod != self.wanted => ReportStep::WaitUntil(self.not_before),
+            _ => ReportStep::Idle,
         }
     }
 

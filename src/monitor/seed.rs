@@ -22,22 +22,25 @@ const REMEMBERED: usize = 64;
 /// A journal of another version is started afresh, which can only make the seeder more careful.
 const JOURNAL_VERSION: u32 = 1;
 
-/// A string, in a form that is short and safe to store.
-type Mark = String;
+/// A hash of a connection string, which is short and safe to store.
+type Fingerprint = String;
 
-struct Marked {
+struct Fingerprinted {
     format: Format,
-    mark: Mark,
+    fingerprint: Fingerprint,
 }
 
-impl Marked {
+impl Fingerprinted {
     fn of(text: &str) -> Result<Self, ParseError> {
         let format = Format::detect(text);
         let Value { description, generation, members } = format.parse(text)?.value;
         let parts: Vec<String> = description.into_iter().chain(generation).chain(members).collect();
         let digest = Sha256::digest(parts.join(" "));
-        let number = digest.iter().take(16).fold(0, |mark, &byte| mark << 8 | u128::from(byte));
-        Ok(Self { format, mark: format!("{number:032x}") })
+        let number = digest
+            .iter()
+            .take(16)
+            .fold(0, |fingerprint, &byte| fingerprint << 8 | u128::from(byte));
+        Ok(Self { format, fingerprint: format!("{number:032x}") })
     }
 }
 
@@ -45,26 +48,27 @@ impl Marked {
 /// that follows the init container, and for a restart.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Seen {
+struct MountHistory {
     version: u32,
-    in_mount: VecDeque<Mark>,
+    in_mount: VecDeque<Fingerprint>,
 }
 
-impl Default for Seen {
+impl Default for MountHistory {
     fn default() -> Self {
         Self { version: JOURNAL_VERSION, in_mount: VecDeque::new() }
     }
 }
 
-impl Seen {
+impl MountHistory {
     /// Whether to copy the mount over the file. `None` is a file with no valid string.
-    fn should_copy(&mut self, mount: &Mark, file: Option<&Mark>) -> bool {
+    fn should_copy(&mut self, mount: &Fingerprint, file: Option<&Fingerprint>) -> bool {
         // A string that comes back, as after a revert, keeps its old place in the order.
         if !self.in_mount.contains(mount) {
             self.in_mount.push_front(mount.clone());
             self.in_mount.truncate(REMEMBERED);
         }
-        let age = |mark: &Mark| self.in_mount.iter().position(|known| known == mark);
+        let age =
+            |fingerprint: &Fingerprint| self.in_mount.iter().position(|known| known == fingerprint);
         file.is_none_or(|file| age(file) > age(mount))
     }
 }
@@ -73,7 +77,7 @@ pub struct Seeder {
     mount: PathBuf,
     file: PathBuf,
     journal: PathBuf,
-    seen: Seen,
+    history: MountHistory,
 }
 
 impl Seeder {
@@ -82,9 +86,11 @@ impl Seeder {
             ".{}.hallsync",
             file.file_name().unwrap_or_default().display()
         ));
-        let seen = read_bounded(&journal).ok().and_then(|text| serde_json::from_str(&text).ok());
-        let seen = seen.filter(|seen: &Seen| seen.version == JOURNAL_VERSION).unwrap_or_default();
-        Self { mount: mount.to_owned(), file: file.to_owned(), journal, seen }
+        let history = read_bounded(&journal).ok().and_then(|text| serde_json::from_str(&text).ok());
+        let history = history
+            .filter(|history: &MountHistory| history.version == JOURNAL_VERSION)
+            .unwrap_or_default();
+        Self { mount: mount.to_owned(), file: file.to_owned(), journal, history }
     }
 
     /// Fails if the file is left without a valid string.
@@ -93,20 +99,20 @@ impl Seeder {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             read => Some(read.with_context(|| format!("cannot read {}", self.file.display()))?),
         };
-        let held = current.as_deref().and_then(|text| Marked::of(text).ok());
+        let held = current.as_deref().and_then(|text| Fingerprinted::of(text).ok());
         let (text, mounted) = match self.read_mount(held.as_ref()) {
             Ok(mounted) => mounted,
             Err(_) if held.is_some() => return Ok(()),
             Err(error) => return Err(error),
         };
-        let mut seen = self.seen.clone();
-        let held = held.map(|held| held.mark);
-        let should_copy = seen.should_copy(&mounted.mark, held.as_ref());
-        if seen != self.seen {
-            replace(&self.journal, &serde_json::to_string(&seen)?, || true)
+        let mut history = self.history.clone();
+        let held = held.map(|held| held.fingerprint);
+        let should_copy = history.should_copy(&mounted.fingerprint, held.as_ref());
+        if history != self.history {
+            replace(&self.journal, &serde_json::to_string(&history)?, || true)
                 .with_context(|| format!("cannot write beside {}", self.file.display()))?;
-            self.seen = seen;
-            if !should_copy && held != Some(mounted.mark) {
+            self.history = history;
+            if !should_copy && held != Some(mounted.fingerprint) {
                 tracing::info!(
                     "kept the file: its string never came from the seed, and may be newer"
                 );
@@ -122,11 +128,12 @@ impl Seeder {
         Ok(())
     }
 
-    fn read_mount(&self, held: Option<&Marked>) -> anyhow::Result<(String, Marked)> {
+    fn read_mount(&self, held: Option<&Fingerprinted>) -> anyhow::Result<(String, Fingerprinted)> {
         let path = self.mount.display();
         let text =
             read_bounded(&self.mount).with_context(|| format!("cannot read the seed {path}"))?;
-        let mounted = Marked::of(&text).with_context(|| format!("the seed {path} is malformed"))?;
+        let mounted =
+            Fingerprinted::of(&text).with_context(|| format!("the seed {path} is malformed"))?;
         // A stray URL parses as a list of etcd endpoints, and is still no cluster file.
         anyhow::ensure!(
             held.is_none_or(|held| held.format == mounted.format),
@@ -156,11 +163,11 @@ mod tests {
 
     /// Each step is the mount and the file, with `-` for no valid string.
     fn copies(steps: &[&str]) -> Vec<bool> {
-        let mut seen = Seen::default();
-        let valid = |mark: &str| (mark != "-").then(|| mark.to_owned());
+        let mut history = MountHistory::default();
+        let valid = |fingerprint: &str| (fingerprint != "-").then(|| fingerprint.to_owned());
         steps
             .iter()
-            .map(|step| seen.should_copy(&step[..1].to_owned(), valid(&step[1..]).as_ref()))
+            .map(|step| history.should_copy(&step[..1].to_owned(), valid(&step[1..]).as_ref()))
             .collect()
     }
 

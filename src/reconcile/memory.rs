@@ -7,16 +7,16 @@ use std::{
 
 use super::{contest::Contest, reminder::Reminder};
 use crate::{
-    api::{Lapse, TargetState, check_now_of},
+    api::{StaleCopy, TargetState, check_now_of},
     model::{
-        Action, Answers, ApiError, Finding, Kind, Lead, Origin, Outcome, Place, Plan, Reached,
-        Snapshot, Way,
+        Action, Answers, ApiError, Finding, Kind, LeaseName, Origin, Outcome, Place, Plan, Probe,
+        Reached, Read, Snapshot, Way, WorkloadLease,
     },
     support::{
         clock::{Now, Tick, Timestamp},
         text::printable,
     },
-    value::{Answer, Format, Value},
+    value::{Answer, Evidence, Format, Value},
 };
 
 const REMEMBERED_ANSWERS: usize = 16;
@@ -26,33 +26,27 @@ pub struct Memory {
     // Of the database.
     /// What it has said, newest first.
     answers: VecDeque<Rc<Answer>>,
-    pub(super) sighting: Option<Sighting>,
+    pub(super) first_seen: Option<FirstSeen>,
     pub(super) verified_at: Option<Timestamp>,
     /// Where the strings in the operator's copies led when they were last dialled.
-    pub(super) leads: BTreeMap<Rc<str>, Lead>,
+    pub(super) probes: BTreeMap<Rc<str>, Probe>,
+    /// What has been learnt about it that status does not hold yet.
+    pub(super) unsaved_evidence: Option<Evidence>,
 
     // Of the copies.
-    contests: BTreeMap<Place, Contest>,
-    /// Those whose last write failed, so that the cache is in doubt.
-    unwritten: BTreeSet<Place>,
+    pub(super) copies: BTreeMap<Place, CopyMemory>,
     /// The operator's status was repaired, and the operator has not been woken since.
     pub(super) owes_wake: bool,
     pub(super) reminder: Option<Reminder>,
-    /// What each held when it was last seen.
-    held: BTreeMap<Place, Option<Rc<str>>>,
     /// Those that were found behind the current string, by label.
-    pub(super) lapses: BTreeMap<String, Lapse>,
-
-    // Of the subscribers.
-    /// When each one's last write failed, and why.
-    pub(super) refusals: BTreeMap<Place, (Tick, String)>,
-    /// The trouble that each has been told of.
-    pub(super) told: BTreeMap<Place, TargetState>,
+    pub(super) stale_copies: BTreeMap<String, StaleCopy>,
 
     // Of the pods.
-    /// The copies that have changed since the pods that mount them were last refreshed.
-    pub(super) unrefreshed: BTreeSet<Place>,
     pub(super) lagging_pods: BTreeMap<(Rc<str>, Rc<str>), Now>,
+    /// For each workload that is being restarted.
+    pub(super) leases: BTreeMap<LeaseName, KnownLease>,
+    /// Those whose restart has stopped, and has had an event for that.
+    pub(super) stopped_restarts: BTreeSet<LeaseName>,
 
     // Of the ConnectionSync.
     pub(super) status_written_at: Option<Tick>,
@@ -61,8 +55,36 @@ pub struct Memory {
     pub(super) check_now: Option<String>,
 }
 
+#[derive(Default)]
+pub struct CopyMemory {
+    /// What it held when it was last seen.
+    text: Option<Rc<str>>,
+    /// Whether its object existed then.
+    existed: bool,
+    /// When its object was found to be gone, having existed before.
+    pub deleted_at: Option<Tick>,
+    /// Whether hallsync keeps it for this database. `None` leaves that to status.
+    pub is_kept: Option<bool>,
+    pub contest: Option<Box<Contest>>,
+    /// Its last write failed, so the cache may not show what it holds.
+    pub must_be_read_live: bool,
+    /// When a write that may wait last failed, and why.
+    pub failure: Option<(Tick, ApiError)>,
+    /// The trouble of which its object has had an event.
+    pub reported_trouble: Option<TargetState>,
+    /// It has changed since the pods that mount it were last refreshed.
+    pub owes_refresh: bool,
+}
+
+pub struct KnownLease {
+    pub lease: Read<WorkloadLease>,
+    pub read_at: Tick,
+    /// Why this hall's last eviction was refused.
+    pub refusal: Option<ApiError>,
+}
+
 /// How the current string was first found.
-pub struct Sighting {
+pub struct FirstSeen {
     pub at: Now,
     pub via: Origin,
     /// The operator's own string led nowhere, so the operator cannot have followed by itself.
@@ -93,42 +115,49 @@ impl Memory {
         }
     }
 
-    /// Until when a contested copy is left alone, and to whom.
-    pub(super) fn back_off(&self, place: &Place, now: Tick) -> Option<(Tick, String)> {
-        self.contests.get(place)?.back_off(now)
-    }
-
-    pub(super) fn has_failed_to_write(&self, place: &Place) -> bool {
-        self.unwritten.contains(place)
-    }
-
-    pub(super) fn was_overwritten(&self, place: &Place, text: Option<&Rc<str>>) -> bool {
-        self.contests.get(place).is_some_and(|contest| contest.was_overwritten(text))
+    pub(super) fn copy(&self, place: &Place) -> Option<&CopyMemory> {
+        self.copies.get(place)
     }
 
     /// Takes in what has been observed, before anything is decided.
     pub(super) fn learn(&mut self, snapshot: &Snapshot, answers: &Answers) {
         self.check_now.get_or_insert_with(|| check_now_of(&snapshot.sync).to_owned());
-        self.unwritten.clear();
         self.status_write_failed = false;
-        let targets = || snapshot.targets.iter();
-        let held = targets().map(|target| (target.place.clone(), target.text().cloned()));
-        for (place, before) in std::mem::replace(&mut self.held, held.collect()) {
-            if self.held.get(&place).is_some_and(|now| *now != before) {
-                self.unrefreshed.insert(place);
-            }
+        let reached = answers.database.as_ref().ok();
+        if let Some(reached) = reached {
+            self.learn_answer(reached, snapshot.pinned_identity(), answers.at);
+            self.probes
+                .retain(|text, _| snapshot.operators_copies().any(|it| it.text() == Some(text)));
         }
-        self.contests.retain(|place, _| self.held.contains_key(place));
-        self.refusals.retain(|place, _| self.held.contains_key(place));
-        self.unrefreshed.retain(|place| self.held.contains_key(place));
 
-        let Ok(reached) = &answers.database else { return };
-        self.learn_answer(reached, snapshot.pinned_identity(), answers.at);
-        self.leads.retain(|text, _| targets().any(|target| target.text() == Some(text)));
-        for target in targets() {
-            if let Some(contest) = self.contests.get_mut(&target.place) {
-                contest.observe(target, &reached.reply.answer, answers.at.tick);
+        let mut before = std::mem::take(&mut self.copies);
+        let evidence = std::cell::LazyCell::new(|| snapshot.sync.evidence());
+        for target in &snapshot.targets {
+            // A spec may list one copy twice.
+            if self.copies.contains_key(&target.place) {
+                continue;
             }
+            let (place, mut copy) = before.remove_entry(&target.place).unwrap_or_else(|| {
+                let text = target.text().cloned();
+                (target.place.clone(), CopyMemory { text, ..CopyMemory::default() })
+            });
+            copy.must_be_read_live = false;
+            copy.owes_refresh |= copy.text.as_ref() != target.text();
+            copy.text = target.text().cloned();
+            if let Ok(found) = &target.found {
+                // Another process may have seen it, after a restart or beside this one.
+                let existed = copy.existed || snapshot.row_of(target).is_some_and(|row| row.kept);
+                let gone_since = copy.deleted_at.or(existed.then_some(answers.at.tick));
+                (copy.deleted_at, copy.existed) =
+                    (gone_since.filter(|_| found.is_none()), found.is_some());
+            }
+            if let Some((contest, reached)) = copy.contest.as_mut().zip(reached) {
+                contest.observe(target, &reached.reply.answer, &evidence, answers.at);
+                if snapshot.is_requested {
+                    contest.end_back_off();
+                }
+            }
+            self.copies.insert(place, copy);
         }
     }
 
@@ -140,7 +169,9 @@ impl Memory {
             .is_some_and(|last| last.identity != answer.identity && Some(&*last.identity) != pinned)
         {
             self.forget_other_databases(&answer.identity);
-            self.leads.clear();
+            self.probes.clear();
+            self.unsaved_evidence = None;
+            self.copies.values_mut().for_each(|copy| copy.is_kept = None);
         }
         self.verified_at = Some(now.stamp());
         let is_known = self.answer().is_some_and(|last| last.string.text == answer.string.text);
@@ -149,18 +180,18 @@ impl Memory {
             self.answers.truncate(REMEMBERED_ANSWERS);
         }
         let (way, via) = (reached.way.after(answer), reached.way.origin.clone());
-        match &mut self.sighting {
-            Some(sighting) if is_known => {
-                sighting.way = way;
+        match &mut self.first_seen {
+            Some(first_seen) if is_known => {
+                first_seen.way = way;
                 if via != Origin::LastVerified {
-                    sighting.via = via;
+                    first_seen.via = via;
                 }
             }
-            sighting => {
-                self.lapses.clear();
-                let is_awaited_by_pods = sighting.is_some();
-                *sighting =
-                    Some(Sighting { at: now, via, stranded: false, is_awaited_by_pods, way });
+            first_seen => {
+                self.stale_copies.clear();
+                let is_awaited_by_pods = first_seen.is_some();
+                *first_seen =
+                    Some(FirstSeen { at: now, via, stranded: false, is_awaited_by_pods, way });
             }
         }
     }
@@ -176,49 +207,95 @@ impl Memory {
         let (pods, now) = (&snapshot.pods.of_database, answers.at.tick);
         self.reminder = self.reminder.take().and_then(|reminder| reminder.next(pods, now));
         let Ok(reached) = &answers.database else { return };
-        for Finding { target, lead, .. } in &plan.findings {
-            let dialled = target.text().filter(|&text| answers.leads.contains_key(text));
-            self.leads.extend(dialled.cloned().zip(lead.clone()));
+        for Finding { target, probe, .. } in &plan.findings {
+            let dialled = target.text().filter(|&text| answers.probes.contains_key(text));
+            self.probes.extend(dialled.cloned().zip(probe.clone()));
         }
-        if let (Some(sighting), Some(status)) = (&mut self.sighting, plan.findings.first()) {
+        if let (Some(first_seen), Some(status)) = (&mut self.first_seen, plan.findings.first()) {
             let was_bypassed =
-                status.lead.is_some() && status.target.text() == reached.bypassed.as_ref();
-            let is_dead = was_bypassed || matches!(status.lead, Some(Lead::Nowhere { .. }));
-            sighting.stranded |= is_dead && status.needs_repair();
+                status.probe.is_some() && status.target.text() == reached.bypassed.as_ref();
+            let is_dead = was_bypassed || matches!(status.probe, Some(Probe::Unreachable { .. }));
+            first_seen.stranded |= is_dead && status.needs_repair();
         }
 
-        let repaired: BTreeSet<_> = outcome.repaired.iter().map(|target| &target.place).collect();
-        for (write, result) in &outcome.writes {
-            // A write that failed may have landed all the same.
-            match result {
-                Ok(()) | Err(ApiError::Failed(_)) if write.place.kind == Kind::Cluster => {
-                    self.owes_wake = true;
-                    self.reminder = Reminder::after_a_repair(pods, now);
+        if plan.pin.is_some() {
+            self.unsaved_evidence =
+                Some(&plan.evidence).filter(|it| **it != snapshot.sync.evidence()).cloned();
+            for finding in outcome.findings.iter().chain(&outcome.subscribers) {
+                if let Some(copy) = self.copies.get_mut(&finding.target.place) {
+                    // Otherwise it is left open: another hall may come to keep a subscriber, and
+                    // then records that on it.
+                    if finding.is_kept || finding.state == TargetState::InSync {
+                        copy.is_kept = Some(finding.is_kept);
+                    }
                 }
-                Ok(()) if write.wake_operator => self.owes_wake = false,
-                Ok(()) => drop(self.refusals.remove(&write.place)),
-                Err(error) if write.is_for_subscriber && *error != ApiError::Conflict => {
-                    let why = format!("the write failed: {error}");
-                    self.refusals.insert(write.place.clone(), (now, why));
-                }
-                Err(_) => {}
-            }
-            if result.is_err() {
-                self.unwritten.insert(write.place.clone());
-            } else if repaired.contains(&write.place) {
-                self.contests
-                    .entry(write.place.clone())
-                    .or_default()
-                    .record_repair(write, &reached.reply.answer);
-                self.held.insert(write.place.clone(), Some(write.text.clone()));
-                self.unrefreshed.insert(write.place.clone());
             }
         }
+        self.remember_writes(snapshot, outcome, &reached.reply.answer, now);
+        self.remember_leases(answers, plan, outcome);
 
-        // Once a hall has moved to a newly accepted database, the old one's strings are strangers too.
+        // Once a hall has moved to a newly accepted database, a string of the old one must be
+        // dialled like any other before it is overwritten.
         let is_in_sync = |finding: &Finding| finding.state == TargetState::InSync;
         if matches!(plan.action, Action::Write(_)) && outcome.findings.iter().all(is_in_sync) {
             self.forget_other_databases(&reached.reply.answer.identity);
+        }
+    }
+
+    fn remember_writes(
+        &mut self,
+        snapshot: &Snapshot,
+        outcome: &Outcome,
+        answer: &Rc<Answer>,
+        now: Tick,
+    ) {
+        let repaired: BTreeSet<_> = outcome.repaired.iter().map(|target| &target.place).collect();
+        for (write, result) in &outcome.writes {
+            let Some(copy) = self.copies.get_mut(&write.place) else { continue };
+            match result {
+                // A write that failed may have landed all the same.
+                Ok(()) | Err(ApiError::Failed(_)) if write.place.kind == Kind::Cluster => {
+                    self.owes_wake = true;
+                    self.reminder = Reminder::after_a_repair(&snapshot.pods.of_database, now);
+                }
+                Ok(()) if write.wake_operator => self.owes_wake = false,
+                Ok(()) => copy.failure = None,
+                Err(error) if write.may_wait() && *error != ApiError::Conflict => {
+                    copy.failure = Some((now, error.clone()));
+                }
+                Err(_) => {}
+            }
+            copy.must_be_read_live = result.is_err();
+            if repaired.contains(&write.place) {
+                copy.contest.get_or_insert_default().record_repair(write, answer);
+                (copy.text, copy.owes_refresh) = (Some(write.text.clone()), true);
+                (copy.existed, copy.deleted_at) = (true, None);
+            }
+        }
+        for refresh in &outcome.refreshes {
+            if let Some(copy) = self.copies.get_mut(&refresh.target.place) {
+                copy.owes_refresh = false;
+            }
+        }
+    }
+
+    fn remember_leases(&mut self, answers: &Answers, plan: &Plan, outcome: &Outcome) {
+        let known = |lease, refusal| KnownLease { lease, read_at: answers.at.tick, refusal };
+        let wanted: BTreeSet<_> = plan.restarts.iter().map(|restart| &restart.lease).collect();
+        self.leases.retain(|name, _| wanted.contains(name));
+        for (name, lease) in &answers.leases {
+            let refusal = self.leases.remove(name).and_then(|earlier| earlier.refusal);
+            self.leases.insert(name.clone(), known(lease.clone(), refusal));
+        }
+        for done in &outcome.evictions {
+            let name = LeaseName::from(done.eviction.pod.workload());
+            // A conflict means that another hall, or the pod's own end, came first.
+            let refusal = done.result.clone().err().filter(|it| *it != ApiError::Conflict);
+            match (done.lease.clone(), refusal) {
+                (Some(lease), refusal) => self.leases.insert(name, known(Ok(Some(lease)), refusal)),
+                (None, Some(error)) => self.leases.insert(name, known(Err(error), None)),
+                (None, None) => self.leases.remove(&name),
+            };
         }
     }
 

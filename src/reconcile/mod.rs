@@ -1,6 +1,6 @@
 //! One reconcile of one hall: observe, decide, apply, report. The rule itself is in [`decide`].
 //!
-//! All I/O goes through a [`Context`], so `check` and the simulator run this very code.
+//! All I/O goes through a [`Context`], so the simulator runs this very code.
 
 mod apply;
 mod contest;
@@ -12,17 +12,20 @@ mod report;
 pub mod schedule;
 pub mod worker;
 
+pub use decide::objection_by_description;
 pub use memory::Memory;
+pub use observe::{Asker, Ways, dial};
 
 use crate::model::{Action, ApiError, Context, Reconciled};
 use observe::Inquiry;
-use schedule::Attempt;
+use schedule::{Attempt, Triggers};
 
-/// `None` when the ConnectionSync is gone.
+/// Reconciles one ConnectionSync once. Returns `None` if it no longer exists.
 pub async fn reconcile(
     context: &impl Context,
     memory: &mut Memory,
     attempt: Attempt,
+    triggers: &Triggers,
 ) -> Result<Option<Reconciled>, ApiError> {
     // Observe: the copies first, and only then the database.
     let Some(snapshot) = observe::snapshot(context, memory, attempt.freshness).await? else {
@@ -40,7 +43,7 @@ pub async fn reconcile(
     };
 
     // Apply.
-    let outcome = apply::apply(context, &plan).await;
+    let outcome = apply::apply(context, &plan, triggers).await;
     memory.remember(&snapshot, &answers, &plan, &outcome);
 
     // Report.

@@ -1,7 +1,8 @@
 //! Waking the operator again after a repair of its status.
 //!
-//! If its cache of the FoundationDBCluster lags behind the wake, its own write conflicts, and it
-//! then sleeps for a minute. It notes on each pod what it has applied, so that shows.
+//! If the operator's cached FoundationDBCluster is out of date when it is woken, its own write
+//! conflicts, and it then sleeps for a minute. It annotates each pod with a hash of the ConfigMap
+//! that it has applied, so a hash that has not changed shows that it needs waking again.
 
 use std::{collections::BTreeSet, rc::Rc, time::Duration};
 
@@ -16,12 +17,12 @@ const MAX_REMINDERS: u32 = 3;
 pub struct Reminder {
     pub at: Tick,
     sent: u32,
-    /// What the pods had been given before the repair.
+    /// The ConfigMap hashes that the pods had before the repair.
     outdated: BTreeSet<Box<str>>,
 }
 
 impl Reminder {
-    /// `None` where no pod shows what the operator has done.
+    /// `None` if no pod has the operator's hash, since its progress cannot be seen then.
     pub fn after_a_repair(pods: &[Rc<Pod>], now: Tick) -> Option<Self> {
         let outdated: BTreeSet<_> = pods.iter().filter_map(|pod| pod.applied.clone()).collect();
         (!outdated.is_empty()).then_some(Self { at: now + FIRST_WAIT, sent: 0, outdated })
@@ -32,7 +33,8 @@ impl Reminder {
         now >= self.at && applied.any(|hash| self.outdated.contains(hash))
     }
 
-    /// What is left of it after a reconcile at `now`.
+    /// The reminder to keep after a reconcile at `now`. `None` once the operator has caught up, or
+    /// the last reminder has been sent.
     pub fn next(self, pods: &[Rc<Pod>], now: Tick) -> Option<Self> {
         if now < self.at {
             return Some(self);

@@ -1,4 +1,5 @@
-//! When to reconcile: at once for news, sparingly for noise, and on a timer regardless.
+//! When to reconcile: at once if a copy may be stale, after a pause if only status would change,
+//! and on a timer in any case.
 //!
 //! kube-runtime's scheduler runs on tokio's clock, which the simulator cannot drive, and its debounce
 //! puts off for ever an object that keeps changing.
@@ -11,7 +12,7 @@ use std::{cell::RefCell, collections::VecDeque, rc::Rc, time::Duration};
 use tokio::sync::Notify;
 
 use crate::{
-    model::{Action, ApiError, Finding, Freshness, Hold, Reconciled, Restart},
+    model::{Action, ApiError, Freshness, Hold, Reconciled, Restart},
     support::clock::{Tick, doubled},
 };
 
@@ -20,11 +21,13 @@ const QUIET: Duration = Duration::from_millis(500);
 const FIRST_BURST_SPACING: Duration = Duration::from_secs(2);
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const SLOWEST_RETRY: Duration = Duration::from_secs(30);
-/// A lost race is retried at once and without a word, this many times in a row.
+/// After a write conflict, retry at once and leave status alone, up to this many times in a row.
 const QUIET_RETRIES: u32 = 3;
-/// A pod's file changes before the database can confirm it, so a report is followed up.
+/// How often to ask the database again after a report that it has not confirmed. A pod's file can
+/// change before the database answers with the new string.
 const FOLLOW_UPS: u32 = 4;
-/// However fast triggers come, reconciles settle at one per `COST` once `CREDIT` is spent.
+/// A rate limit. Each reconcile spends `COST`, and once `CREDIT` is used up there is at most one
+/// reconcile per `COST`, however fast triggers come.
 const COST: Duration = Duration::from_millis(100);
 const CREDIT: Duration = Duration::from_secs(3);
 const MAX_REPORTS: usize = 8;
@@ -33,15 +36,17 @@ const MAX_REPORTS: usize = 8;
 pub enum Trigger {
     /// The ConnectionSync, a copy or the database's answer changed.
     Changed,
+    /// A subscriber came, went or changed.
+    Subscriber,
     /// A pod or another hall has come to hold this string.
     Reported(Rc<str>),
-    /// A pod's file changed, and it does not say to what.
+    /// A pod's cluster file changed, but its new content is not known.
     FileChanged,
     /// Something changed that only status shows.
     Cosmetic,
 }
 
-/// Where one ConnectionSync's triggers wait, each only once.
+/// The queue of one ConnectionSync's triggers. Duplicates are dropped.
 #[derive(Default)]
 pub struct Triggers {
     waiting: RefCell<Vec<Trigger>>,
@@ -65,7 +70,20 @@ impl Triggers {
         self.waiting.take()
     }
 
-    /// Ends when there may be new triggers. Dropping it loses none.
+    /// Whether a waiting trigger may mean that a copy is stale.
+    pub fn concern_a_copy(&self) -> bool {
+        self.waiting.borrow().iter().any(|it| *it != Trigger::Cosmetic)
+    }
+
+    /// Whether a waiting trigger may mean a new answer, or a change to the hall's own objects.
+    pub fn concern_the_hall(&self) -> bool {
+        self.waiting
+            .borrow()
+            .iter()
+            .any(|it| !matches!(it, Trigger::Cosmetic | Trigger::Subscriber))
+    }
+
+    /// Waits until there may be new triggers. Cancelling the wait loses no trigger.
     pub async fn posted(&self) {
         self.posted.notified().await;
     }
@@ -75,7 +93,7 @@ impl Triggers {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Attempt {
     pub freshness: Freshness,
-    /// How many in a row before it lost a race, and how many failed.
+    /// How many reconciles in a row before this one ended in a conflict, and how many in a failure.
     pub conflicts: u32,
     pub failures: u32,
 }
@@ -113,10 +131,13 @@ impl Requeue {
         }
         let has_pinned = plan.action == Action::Hold(Hold::Unpinned) && report.error.is_none();
         let contests = plan.findings.iter().filter_map(|finding| finding.retry_at);
-        let has_more = matches!(plan.action, Action::Write(_))
-            && outcome.subscribers.iter().any(Finding::needs_repair);
-        let at_once = (has_pinned || has_more).then_some(Tick::ZERO);
-        let at = contests.chain(report.outdated_at).chain(at_once).min();
+        // Some writes may have been put off, and a repair must be followed by a release.
+        let has_more = matches!(&plan.action, Action::Write(chains) if outcome.leaves_work(chains));
+        // A pod that waited for its copy may be restarted as soon as that is repaired.
+        let may_restart = !plan.restarts.is_empty() && !outcome.repaired.is_empty();
+        let at_once = (has_pinned || has_more || may_restart).then_some(Tick::ZERO);
+        let restarts = plan.restarts.iter().filter_map(|restart| restart.review_at);
+        let at = contests.chain(restarts).chain(report.outdated_at).chain(at_once).min();
         Self { interval: snapshot.sync.spec.interval(), at, lost_a_race, failed }
     }
 }
@@ -129,14 +150,16 @@ pub struct Scheduler {
     last_file_event: Option<Tick>,
     /// The strings that have been reported lately, newest first.
     reported: VecDeque<Rc<str>>,
-    /// The answer that a report contradicted, and how often it has been asked for again.
+    /// Set while a reported string is unconfirmed: the database's answer when the report came, and
+    /// how many follow-ups have been scheduled since.
     doubt: Option<(Option<Rc<str>>, u32)>,
     conflicts: u32,
     failures: u32,
     spent_until: Tick,
 }
 
-/// Events that wait until they stop coming, or until a growing spacing has passed.
+/// A run of debounced events. Their reconcile waits until they stop, or until `spacing` has passed
+/// since the last reconcile. `spacing` grows while the burst lasts.
 struct Burst {
     is_owed: bool,
     last_event: Tick,
@@ -145,10 +168,11 @@ struct Burst {
 }
 
 impl Scheduler {
-    /// `verified` is the database's last answer: a report that only repeats it is no news.
+    /// Schedules a reconcile for `trigger`. `verified` is the database's last answer: a report that
+    /// only repeats it is not urgent.
     pub fn note(&mut self, trigger: Trigger, verified: Option<&Rc<str>>, now: Tick) {
         match trigger {
-            Trigger::Changed => self.schedule(now),
+            Trigger::Changed | Trigger::Subscriber => self.schedule(now),
             Trigger::Cosmetic => self.debounce(now),
             Trigger::Reported(text) if Some(&text) == verified => self.debounce(now),
             Trigger::Reported(text) if !self.reported.contains(&text) => {
@@ -174,7 +198,7 @@ impl Scheduler {
         wanted.max(self.spent_until.saturating_sub(CREDIT))
     }
 
-    /// Claims the reconcile that is due, which covers everything noted so far.
+    /// Starts the reconcile that is due, which covers every trigger noted so far.
     pub fn begin(&mut self, now: Tick) -> Attempt {
         self.due_at = None;
         self.spent_until = self.spent_until.max(now) + COST;
@@ -184,7 +208,8 @@ impl Scheduler {
             }
             (burst.is_owed, burst.last_reconcile) = (false, now);
         }
-        // A watch can stay open and deliver nothing, so the timer distrusts old cache entries.
+        // A watch can stay open and deliver nothing, so a timed reconcile rereads old cache
+        // entries.
         let is_timed = self.timer_at <= now;
         if is_timed {
             self.timer_at = Tick::MAX;
@@ -197,7 +222,7 @@ impl Scheduler {
     pub fn finish(&mut self, requeue: Requeue, verified: Option<&Rc<str>>, now: Tick) {
         let retry = |count| now + doubled(FIRST_RETRY, count, SLOWEST_RETRY);
         let Requeue { interval, at, lost_a_race, failed } = requeue;
-        // Any reconcile may have found the interval shortened.
+        // The spec's interval may have been shortened, so bring the timer forward if need be.
         self.timer_at = self.timer_at.min(now + interval);
 
         let after_conflict = self.conflicts.checked_sub(QUIET_RETRIES).map_or(now, retry);

@@ -18,7 +18,7 @@ pub enum Round {
     StoodBy,
 }
 
-/// Runs until it is dropped. A change of `is_leader` needs a trigger.
+/// Runs until it is dropped. After changing `is_leader`, post a trigger so that the loop notices.
 pub async fn work(
     context: &impl Context,
     triggers: &Triggers,
@@ -30,7 +30,8 @@ pub async fn work(
         let waiting = triggers.take();
         if !is_leader.get() {
             (memory, scheduler) = Default::default();
-            // Reading is what keeps a standby's caches warm.
+            // A standby takes a snapshot and discards it, to start the watches that fill its
+            // caches.
             let _ = Box::pin(observe::snapshot(context, &memory, Freshness::Any)).await;
             publish(Round::StoodBy);
             triggers.posted().await;
@@ -43,7 +44,8 @@ pub async fn work(
             continue;
         }
         // Boxed, so that an idle worker does not hold the space of a whole reconcile.
-        let result = Box::pin(reconcile(context, &mut memory, scheduler.begin(now))).await;
+        let result =
+            Box::pin(reconcile(context, &mut memory, scheduler.begin(now), triggers)).await;
         scheduler.finish(Requeue::after(&result), verified(&memory), context.now().tick);
         publish(match result {
             Ok(Some(reconciled)) => Round::Reconciled(Box::new(reconciled)),

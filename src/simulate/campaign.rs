@@ -1,4 +1,4 @@
-//! Many seeds, on several threads. The result does not depend on how many.
+//! Running many seeds on several threads. The result does not depend on the number of threads.
 
 use std::{ops::RangeInclusive, sync::mpsc, thread};
 
@@ -45,7 +45,7 @@ impl Campaign {
         campaign
     }
 
-    /// On this thread.
+    /// Runs `seeds` on the current thread.
     pub fn of(scenario: Option<&Scenario>, seeds: impl Iterator<Item = u64>) -> Self {
         let mut campaign = Self::default();
         for seed in seeds {

@@ -10,16 +10,17 @@ use super::{
     world::{
         evidence::Witness,
         ledger::is_paused,
-        site::{HOME, Role, Site},
+        site::{CopySite, HOME, SiteRole, admitted},
         state::{Hall, Process, Program},
         stranger,
     },
 };
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, Selector},
+    api::{ConnectionSync, ConnectionSyncStatus},
     model::{
-        ApiError, Cluster, Context, Database, Entry, Freshness, Kind, Kubernetes, Peer, Place, Pod,
-        PodFilter, Read, Reply, Report, Subscriber, Survey, Version, Write,
+        ApiError, Cluster, Context, Database, Entry, Eviction, Freshness, Kind, Kubernetes,
+        LabelledConfigMap, LeaseName, Observations, Peer, Place, Pod, PodFilter, Read, Reply,
+        Report, Version, WorkloadLease, Write,
     },
     reconcile::worker::{Round, work},
     support::clock::{Clock, Now, Timestamp},
@@ -43,7 +44,7 @@ impl Hall {
         self.simulation.time.now().wall + self.troubles.clock_skew.get()
     }
 
-    /// Its index among the sites. hallsync has no business anywhere else.
+    /// The index of the site at `place`. Access to any other place is recorded as a broken promise.
     fn site_at(&self, place: &Place, verb: &'static str) -> Result<usize, ApiError> {
         let index = self.sites.iter().position(|site| site.place == *place);
         if index.is_none() {
@@ -60,7 +61,7 @@ impl Hall {
         )
     }
 
-    fn land(&self, site: &Site, write: &Write, witness: &Witness) -> Result<(), ApiError> {
+    fn land(&self, site: &CopySite, write: &Write, witness: &Witness) -> Result<(), ApiError> {
         let before = self.simulation.api.borrow().object(&site.place).cloned();
         let result = self.simulation.api.borrow_mut().write(write);
         let old = before.as_ref().and_then(|object| object.text(&site.place));
@@ -70,6 +71,9 @@ impl Hall {
                 self.simulation.name(Some(&write.text)),
                 site.label
             ),
+            Ok(()) if write.is_release => {
+                format!("hallsync gives up its ownership of {}", site.label)
+            }
             Ok(()) if old.as_ref() == Some(&write.text) => {
                 format!("hallsync wakes the operator through {}", site.label)
             }
@@ -78,7 +82,7 @@ impl Hall {
             }
         });
         result?;
-        self.simulation.tally.borrow_mut().writes += 1;
+        self.simulation.tally.borrow_mut().writes += usize::from(!write.is_release);
         self.check_write(site, before.as_ref(), write, witness);
         self.changed(site);
         if write.wake_operator {
@@ -129,7 +133,8 @@ impl Process {
         self.following.replace(report.following.map(|(way, _)| way));
     }
 
-    /// Only a second leader, whose reconcile began before the pause, may not have heard of it.
+    /// Fails the run if this process acts after acknowledging the current pause. One that has not
+    /// acknowledged it, such as a second leader in an older reconcile, may not have seen it yet.
     fn check_pause(&self, what: &str) {
         let sync = self.hall.sync();
         let is_acknowledged =
@@ -171,9 +176,9 @@ impl Process {
         read: fn(&Hall, &Place) -> Option<T>,
     ) -> Result<T, ApiError> {
         let boundary = match self.hall.sites[index].role {
-            Role::Status => Boundary::BeforeStatusWrite,
-            Role::ConfigMap => Boundary::BeforeConfigMapWrite,
-            Role::Listed { .. } | Role::Subscriber => Boundary::BeforeTargetWrite,
+            SiteRole::Status => Boundary::BeforeStatusWrite,
+            SiteRole::ConfigMap => Boundary::BeforeConfigMapWrite,
+            SiteRole::Listed { .. } | SiteRole::Subscriber => Boundary::BeforeTargetWrite,
         };
         self.send(boundary, move |hall, witness| {
             let site = &hall.sites[index];
@@ -207,6 +212,13 @@ impl Kubernetes for Rc<Process> {
         self.cluster.read(freshness, true, fetch).await
     }
 
+    async fn cluster_exists(&self, place: &Place) -> Result<bool, ApiError> {
+        let mut sites =
+            self.hall.sites.iter().filter(|it| it.obstacle == Some(Obstacle::OperatorsName));
+        let exists = sites.any(|site| site.place.name == format!("{}-config", place.name));
+        self.hall.get(|| Ok(exists)).await
+    }
+
     async fn entry(&self, place: &Place, freshness: Freshness) -> Read<Entry> {
         let cached = &self.entries[self.hall.site_at(place, "get")?];
         cached
@@ -217,29 +229,39 @@ impl Kubernetes for Rc<Process> {
     fn pods(&self, _: &str, filter: &PodFilter) -> Result<Option<Vec<Rc<Pod>>>, ApiError> {
         let is_wanted = |pod: &&Rc<Pod>| match filter {
             PodFilter::Labelled(selector) => {
-                pod.uses.is_empty() == selector.match_labels.is_empty()
+                *pod.namespace == *HOME && pod.uses.is_empty() == selector.match_labels.is_empty()
             }
-            PodFilter::Mounting(place) => pod.mounts(place),
+            PodFilter::Using(place) => pod.deliveries_of(place).next().is_some(),
         };
-        Ok(self.pods.borrow().as_ref().map(|pods| pods.iter().filter(is_wanted).cloned().collect()))
+        let (own, workloads) = (self.pods.borrow(), self.workload_pods.borrow());
+        Ok(own
+            .as_ref()
+            .map(|own| own.iter().chain(&*workloads).filter(is_wanted).cloned().collect()))
     }
 
-    fn subscribers(
+    fn labelled_config_maps(
         &self,
         _: &ConnectionSync,
-        _: &Selector,
-    ) -> Result<Option<Vec<Subscriber>>, ApiError> {
-        let subscriber = |(&index, entry): (&usize, &Rc<Entry>)| {
-            (self.hall.sites[index].place.clone(), entry.clone())
+    ) -> Result<Option<Vec<LabelledConfigMap>>, ApiError> {
+        let labelled = |(&index, entry): (&usize, &Rc<Entry>)| {
+            let site = &self.hall.sites[index];
+            let is_picked = site.obstacle != Some(Obstacle::NotAdmitted);
+            let namespace_labels =
+                Rc::new(if is_picked { admitted().match_labels } else { [].into() });
+            LabelledConfigMap { place: site.place.clone(), entry: entry.clone(), namespace_labels }
         };
-        Ok(Some(self.subscribers.borrow().iter().map(subscriber).collect()))
+        Ok(Some(self.subscribers.borrow().iter().map(labelled).collect()))
     }
 
     fn peers(&self, _: &ConnectionSync) -> Vec<Peer> {
         let (halls, stranger) = (self.peers.borrow(), self.hall.stranger.borrow());
-        let peer =
-            |sync: &Rc<ConnectionSync>| Peer { sync: sync.clone(), remote: None, is_named: false };
-        halls.iter().chain(&*stranger).map(peer).collect()
+        let peer = |sync: &Rc<ConnectionSync>| Peer {
+            sync: sync.clone(),
+            remote: None,
+            linked_to: None,
+            is_named: false,
+        };
+        halls.iter().chain(&*stranger).chain(&*self.hall.namesake.borrow()).map(peer).collect()
     }
 
     fn sees(&self, _: &str) -> bool {
@@ -255,7 +277,8 @@ impl Kubernetes for Rc<Process> {
                 Err(ApiError::Conflict) => self.fetch(|| Ok(self.hall.entry(&write.place))).await?,
                 written => Some(written.clone()?),
             };
-            // As in the real cache, a late reply brings back none that the watch has removed.
+            // As in the real cache, a late reply does not restore a subscriber that the watch has
+            // removed.
             if self.subscribers.borrow().contains_key(&index) {
                 self.note_subscriber(index, latest);
             }
@@ -268,6 +291,25 @@ impl Kubernetes for Rc<Process> {
         }
     }
 
+    async fn lease(&self, _: &LeaseName) -> Read<WorkloadLease> {
+        let workload = self.hall.simulation.workload.as_ref();
+        self.fetch(|| Ok(workload.and_then(|it| it.lease.borrow().clone()))).await
+    }
+
+    async fn record_eviction(&self, eviction: &Eviction) -> Result<Rc<WorkloadLease>, ApiError> {
+        let eviction = eviction.clone();
+        let land = move |hall: &Hall, _: &Witness| {
+            hall.simulation.workload.as_ref().ok_or(ApiError::Conflict)?.record(&eviction)
+        };
+        self.send(Boundary::BeforeTargetWrite, land).await
+    }
+
+    async fn evict(&self, eviction: &Eviction) -> Result<(), ApiError> {
+        self.check_pause("evicts a pod");
+        let name = eviction.pod.name.clone();
+        self.send(Boundary::BeforeTargetWrite, move |hall, it| hall.land_eviction(&name, it)).await
+    }
+
     async fn write_status(
         &self,
         over: &ConnectionSync,
@@ -277,7 +319,7 @@ impl Kubernetes for Rc<Process> {
         let (over, status) = (Version::of(over), status.clone());
         let land =
             move |hall: &Hall, witness: &Witness| hall.land_status(over.as_ref(), status, witness);
-        self.sync.write(self.send(Boundary::BeforeReport, land)).await?;
+        Box::pin(self.sync.write(self.send(Boundary::BeforeReport, land))).await?;
         self.witness.borrow_mut().acknowledged = pause;
         Ok(())
     }
@@ -286,8 +328,12 @@ impl Kubernetes for Rc<Process> {
 impl Context for Rc<Process> {
     type Database = Self;
 
-    fn survey(&self) -> Option<Survey> {
+    fn observations(&self) -> Option<Observations> {
         None
+    }
+
+    fn may_restart_pods(&self) -> bool {
+        true
     }
 
     async fn database(

@@ -48,7 +48,7 @@ impl Executor {
         Self { tasks, time: Time(Rc::new(timers)) }
     }
 
-    /// Also ends when nothing can ever happen again.
+    /// Runs tasks until `is_over`, or until no timer is left to wake any.
     pub fn run_until(&mut self, is_over: impl Fn() -> bool) {
         self.tasks.run_until_stalled();
         while !is_over() {

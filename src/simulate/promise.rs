@@ -1,4 +1,4 @@
-//! What a run can break.
+//! The promises that a simulated run checks, and how a broken one is recorded.
 
 use std::fmt;
 
@@ -13,10 +13,11 @@ pub enum Promise {
     OnlyTheNamedField,
     RecoveryStands,
     NothingLostOrLeaked,
+    OnlyNeededRestarts,
     StatusFirst,
     WellFormedStatus,
     Expectation,
-    /// A panic, or a world that could not be built.
+    /// The run itself works: nothing panics, and the world can be built.
     Runs,
 }
 
@@ -30,6 +31,9 @@ impl fmt::Display for Promise {
             Self::OnlyTheNamedField => "promise 5, only the named field",
             Self::RecoveryStands => "promise 6, a person's recovery stands",
             Self::NothingLostOrLeaked => "promise 7, nothing is lost and nothing leaks",
+            Self::OnlyNeededRestarts => {
+                "promise 10, only the restarts that are asked for and needed"
+            }
             Self::StatusFirst => "the rule that the operator's status comes first",
             Self::WellFormedStatus => "the kstatus conventions",
             Self::Expectation => "the scenario's expectation",
@@ -46,8 +50,8 @@ pub struct Violation {
 }
 
 /// The promise that is broken, and why.
-pub type Verdict = Result<(), (Promise, &'static str)>;
+pub type Checked = Result<(), (Promise, &'static str)>;
 
-pub fn require(holds: bool, promise: Promise, why: &'static str) -> Verdict {
+pub fn require(holds: bool, promise: Promise, why: &'static str) -> Checked {
     if holds { Ok(()) } else { Err((promise, why)) }
 }

@@ -20,6 +20,7 @@ pub struct Tally {
     pub generations: usize,
     pub reconciles: usize,
     pub writes: usize,
+    pub evictions: usize,
     pub crashes: usize,
     pub pauses: usize,
 }
@@ -30,6 +31,7 @@ impl AddAssign for Tally {
         self.generations += other.generations;
         self.reconciles += other.reconciles;
         self.writes += other.writes;
+        self.evictions += other.evictions;
         self.crashes += other.crashes;
         self.pauses += other.pauses;
     }
@@ -41,6 +43,7 @@ impl Display for Tally {
             counted(self.generations, "generation change", "generation changes"),
             counted(self.reconciles, "reconcile", "reconciles"),
             counted(self.writes, "write of a copy", "writes of a copy"),
+            counted(self.evictions, "eviction", "evictions"),
             counted(self.crashes, "crash", "crashes"),
             counted(self.pauses, "pause", "pauses"),
         ];
@@ -52,7 +55,7 @@ impl Display for Tally {
     }
 }
 
-/// Of a very long run it keeps the end, where a violation would be.
+/// The log of a run. If it grows too long, only the end is kept, where a violation would be.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Timeline {
     lines: VecDeque<String>,

@@ -9,22 +9,23 @@ use super::{
     observation::Observation,
 };
 use crate::{
-    api::ConnectionSync,
+    api::{ConnectionSync, MemberStatus, SourceSpec},
     model::{Database, Reply},
-    value::{Answer, Publishing, Roster},
+    support::clock::Timestamp,
+    value::{Answer, DatabaseKind, Publishing, Roster},
 };
 
 /// The clients that every connection of this process shares.
 pub struct Sources {
     foundationdb: foundationdb::Client,
-    etcd: etcd::Client,
+    etcd: etcd::EtcdClient,
 }
 
 impl Sources {
     pub fn new(flags: &ClientFlags) -> Rc<Self> {
         Rc::new(Self {
             foundationdb: foundationdb::Client::new(flags),
-            etcd: etcd::Client::default(),
+            etcd: etcd::EtcdClient::default(),
         })
     }
 
@@ -35,20 +36,36 @@ impl Sources {
         running_version: Option<&str>,
         credentials: Credentials,
     ) -> Result<Connection, String> {
-        let release = running_version.and_then(foundationdb::Release::parse);
-        let (dialect, keys) = match &sync.spec.source.etcd {
-            Some(etcd) => (Dialect::Etcd(etcd.publishing()), Credentials::OF_ETCD),
-            None => (Dialect::FoundationDb(release), Credentials::OF_FOUNDATIONDB),
-        };
-        if let Some(secret) = sync.spec.source.secret_name() {
-            credentials.require_one_of(keys, secret)?;
-        }
+        let connection = self.connection_to(&sync.spec.source, running_version, credentials)?;
         // Status outlives a restart, after which every database is asked at once.
-        let was_silent = sync.status.as_ref().is_some_and(|status| !status.failed_ways.is_empty());
+        if sync.status.as_ref().is_some_and(|status| !status.failed_ways.is_empty()) {
+            connection.priority.set(Priority::Low);
+        }
+        Ok(connection)
+    }
+
+    pub fn connection_to(
+        self: &Rc<Self>,
+        source: &SourceSpec,
+        running_version: Option<&str>,
+        credentials: Credentials,
+    ) -> Result<Connection, String> {
+        let release = running_version.and_then(foundationdb::Release::parse);
+        let (settings, keys) = match &source.etcd {
+            Some(etcd) => (ClientSettings::Etcd(etcd.publishing()), Credentials::OF_ETCD),
+            None => (ClientSettings::FoundationDb(release), Credentials::OF_FOUNDATIONDB),
+        };
+        if source.secret_name().is_some() {
+            credentials.require_one_of(keys)?;
+        }
+        let credentials = match source.kind() {
+            DatabaseKind::FoundationDb => credentials.for_foundationdb()?,
+            DatabaseKind::Etcd => credentials,
+        };
         Ok(Connection {
             sources: self.clone(),
-            access: Access { dialect, credentials },
-            priority: Cell::new(if was_silent { Priority::Low } else { Priority::Normal }),
+            access: Access { settings, credentials },
+            priority: Cell::new(Priority::Normal),
             pods: Vec::new(),
         })
     }
@@ -57,12 +74,12 @@ impl Sources {
 /// Equal accesses get equal answers through the same way in.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Access {
-    dialect: Dialect,
+    settings: ClientSettings,
     credentials: Credentials,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Dialect {
+enum ClientSettings {
     FoundationDb(Option<foundationdb::Release>),
     Etcd(Publishing),
 }
@@ -77,8 +94,15 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn is_etcd(&self) -> bool {
-        matches!(self.access.dialect, Dialect::Etcd(_))
+    pub fn kind(&self) -> DatabaseKind {
+        match self.access.settings {
+            ClientSettings::FoundationDb(_) => DatabaseKind::FoundationDb,
+            ClientSettings::Etcd(_) => DatabaseKind::Etcd,
+        }
+    }
+
+    pub fn certificate_expiry(&self) -> Option<Timestamp> {
+        self.access.credentials.certificate_expiry()
     }
 
     /// A read on a connection that stays open, which may be repeated each `period` for a while
@@ -90,9 +114,11 @@ impl Connection {
         period: Duration,
         roster: &mut Option<Roster>,
     ) -> Option<Result<Reply, String>> {
-        match self.access.dialect {
-            Dialect::FoundationDb(release) => self.foundationdb(release).poll(way, period).await,
-            Dialect::Etcd(publishing) => {
+        match self.access.settings {
+            ClientSettings::FoundationDb(release) => {
+                self.foundationdb(release).poll(way, period).await
+            }
+            ClientSettings::Etcd(publishing) => {
                 let polled =
                     self.sources.etcd.poll(way, &self.access.credentials, period, roster).await;
                 Some(polled.and_then(|roster| reply_of(roster, publishing)))
@@ -102,7 +128,10 @@ impl Connection {
 
     /// Whether `reply` came on the connection that polls use.
     pub fn is_of_the_polled_kind(&self, reply: &Reply) -> bool {
-        self.is_etcd() || &*reply.client == foundationdb::LIBRARY
+        match self.kind() {
+            DatabaseKind::FoundationDb => &*reply.client == foundationdb::LIBRARY,
+            DatabaseKind::Etcd => true,
+        }
     }
 
     /// `identity` is the verified one. `roster` keeps etcd's last known members, whose health
@@ -113,15 +142,32 @@ impl Connection {
         identity: &str,
         roster: &mut Option<Roster>,
     ) -> Option<Observation> {
-        match self.access.dialect {
-            Dialect::FoundationDb(release) => self.foundationdb(release).stale_clients(way).await,
-            Dialect::Etcd(_) => {
+        match self.access.settings {
+            ClientSettings::FoundationDb(release) => {
+                self.foundationdb(release).stale_clients(way).await
+            }
+            ClientSettings::Etcd(_) => {
                 let (etcd, credentials) = (&self.sources.etcd, &self.access.credentials);
                 etcd.member_health(way, identity, credentials, roster)
                     .await
                     .map(Observation::Members)
             }
         }
+    }
+
+    /// The health of etcd's members, through the first of `ways` that lists them.
+    pub async fn members_through(
+        &self,
+        ways: impl Iterator<Item = &str>,
+        identity: &str,
+        roster: &mut Option<Roster>,
+    ) -> Vec<MemberStatus> {
+        for way in ways {
+            if let Some(Observation::Members(members)) = self.observe(way, identity, roster).await {
+                return members;
+            }
+        }
+        Vec::new()
     }
 
     fn foundationdb(&self, release: Option<foundationdb::Release>) -> foundationdb::Session<'_> {
@@ -140,9 +186,9 @@ fn reply_of(roster: &Roster, publishing: Publishing) -> Result<Reply, String> {
 
 impl Database for Connection {
     async fn ask(&self, way: &str) -> Result<Reply, String> {
-        match self.access.dialect {
-            Dialect::FoundationDb(release) => self.foundationdb(release).ask(way).await,
-            Dialect::Etcd(publishing) => {
+        match self.access.settings {
+            ClientSettings::FoundationDb(release) => self.foundationdb(release).ask(way).await,
+            ClientSettings::Etcd(publishing) => {
                 let roster = self
                     .sources
                     .etcd
@@ -154,19 +200,21 @@ impl Database for Connection {
     }
 
     async fn diagnose(&self, way: &str) -> Option<String> {
-        match self.access.dialect {
-            Dialect::FoundationDb(release) => self.foundationdb(release).diagnose(way).await,
-            Dialect::Etcd(_) => None,
+        match self.access.settings {
+            ClientSettings::FoundationDb(release) => self.foundationdb(release).diagnose(way).await,
+            ClientSettings::Etcd(_) => {
+                etcd::tls_fault(&way.parse().ok()?, &self.access.credentials).await
+            }
         }
     }
 
     async fn reaches_every_coordinator(&self, answer: &Answer) -> bool {
-        match self.access.dialect {
-            Dialect::FoundationDb(release) => {
+        match self.access.settings {
+            ClientSettings::FoundationDb(release) => {
                 self.foundationdb(release).reaches_every_coordinator(&answer.string.text).await
             }
             // An etcd list has no generation ID for a hand edit to keep.
-            Dialect::Etcd(_) => true,
+            ClientSettings::Etcd(_) => true,
         }
     }
 }

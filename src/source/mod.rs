@@ -1,5 +1,6 @@
-//! The databases, behind one face.
+//! Clients for FoundationDB and etcd. The rest of hallsync asks either through a `Connection`.
 
+mod certificates;
 mod connection;
 mod credentials;
 mod deadline;

@@ -1,4 +1,5 @@
-//! What a slow look at a database found.
+//! The result of a periodic health check: FoundationDB's stale clients, or each etcd member's
+//! health.
 
 use crate::api::MemberStatus;
 

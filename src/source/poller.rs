@@ -1,6 +1,7 @@
-//! Keeping an eye on a database between reconciles: a fast poll, and a slow survey.
+//! Watching a database between reconciles. A fast poll reads its connection string, and a slow
+//! scan looks for stale clients (FoundationDB) or unhealthy members (etcd).
 //!
-//! Both only raise triggers. What is written always comes from a reconcile's own read.
+//! Neither writes a copy. They only trigger a reconcile, which reads the database for itself.
 
 use std::{cell::RefCell, rc::Rc, time::Duration};
 
@@ -8,11 +9,13 @@ use super::{connection::Connection, observation::Observation};
 use crate::{
     support::task::{Listeners, Task},
     value::Answer,
+    value::DatabaseKind,
 };
 
 /// How often to see whether the client library has become usable.
-const WITHOUT_A_LIBRARY: Duration = Duration::from_secs(30);
-/// Clients need a moment to follow a change, and the database to notice those that did not.
+const LIBRARY_RETRY_PERIOD: Duration = Duration::from_secs(30);
+/// The delay before the first search for stale clients. Clients need a moment to follow a change,
+/// and the database needs one to notice those that did not.
 const FIRST_CLIENT_SCAN: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, clap::Args)]
@@ -32,89 +35,108 @@ pub struct Periods {
 }
 
 impl Periods {
-    pub fn survey(self, connection: &Connection) -> Duration {
-        if connection.is_etcd() { self.member_probe_period } else { self.client_scan_period }
+    pub fn observations(self, connection: &Connection) -> Duration {
+        match connection.kind() {
+            DatabaseKind::FoundationDb => self.client_scan_period,
+            DatabaseKind::Etcd => self.member_probe_period,
+        }
     }
 }
 
 pub trait Listener {
-    /// `None` when the database did not answer.
+    /// Called with the result of each poll, which is `None` if the database did not answer.
     fn polled(&self, answer: Option<&Rc<Answer>>);
 
     fn observed(self: Rc<Self>, observation: &Observation);
 }
 
-/// Serves every ConnectionSync that reaches one database in one way.
+/// One poll and one scan, shared by every ConnectionSync that reaches a database through the same
+/// way in and with the same credentials.
 pub struct Poller {
     pub way: Rc<str>,
-    audience: Rc<Audience>,
+    state: Rc<PollerState>,
     _tasks: [Task; 2],
 }
 
 #[derive(Default)]
-struct Audience {
+struct PollerState {
     listeners: Listeners<dyn Listener>,
     last_observation: RefCell<Option<Observation>>,
 }
 
 impl Poller {
-    /// `way` has led to the database `identity`, and no other is surveyed.
-    pub fn start(connection: &Connection, way: &Rc<str>, identity: &str, periods: Periods) -> Self {
-        let audience = Rc::<Audience>::default();
-        let poll = poll(connection.clone(), way.clone(), periods.poll_period, audience.clone());
-        let survey =
-            survey(connection.clone(), way.clone(), identity.to_owned(), periods, audience.clone());
-        Self { way: way.clone(), audience, _tasks: [Task::spawn(poll), Task::spawn(survey)] }
+    /// `verified` is the answer that `way` has led to. If another etcd cluster
+    /// later answers at that address, the scan ignores it.
+    pub fn start(
+        connection: &Connection,
+        way: &Rc<str>,
+        verified: &Rc<Answer>,
+        periods: Periods,
+    ) -> Self {
+        let state = Rc::<PollerState>::default();
+        let poll = poll(connection.clone(), way.clone(), periods.poll_period, state.clone());
+        let observations =
+            observations(connection.clone(), way.clone(), verified.clone(), periods, state.clone());
+        Self { way: way.clone(), state, _tasks: [Task::spawn(poll), Task::spawn(observations)] }
     }
 
     pub fn add(&self, listener: &Rc<dyn Listener>) {
-        self.audience.listeners.add(listener);
-        if let Some(observation) = &*self.audience.last_observation.borrow() {
+        self.state.listeners.add(listener);
+        if let Some(observation) = &*self.state.last_observation.borrow() {
             listener.clone().observed(observation);
         }
     }
 
     pub fn remove(&self, listener: &Rc<dyn Listener>) {
-        self.audience.listeners.remove(listener);
+        self.state.listeners.remove(listener);
     }
 }
 
-/// A plain read beats a watch: one always begins during a recovery, and returns as that ends.
-async fn poll(connection: Connection, way: Rc<str>, period: Duration, audience: Rc<Audience>) {
+/// Reads repeatedly. That is faster than a FoundationDB watch: a coordinator change causes a
+/// recovery, so some read always begins during it and returns the moment it ends.
+async fn poll(connection: Connection, way: Rc<str>, period: Duration, state: Rc<PollerState>) {
     let mut roster = None;
     while !period.is_zero() {
         tokio::time::sleep(period).await;
         let Some(result) = connection.poll(&way, period, &mut roster).await else {
-            tokio::time::sleep(WITHOUT_A_LIBRARY).await;
+            tokio::time::sleep(LIBRARY_RETRY_PERIOD).await;
             continue;
         };
         let answer = result.ok().map(|reply| reply.answer);
-        audience.listeners.all().iter().for_each(|listener| listener.polled(answer.as_ref()));
+        state.listeners.all().iter().for_each(|listener| listener.polled(answer.as_ref()));
     }
 }
 
-async fn survey(
+async fn observations(
     connection: Connection,
     way: Rc<str>,
-    identity: String,
+    verified: Rc<Answer>,
     periods: Periods,
-    audience: Rc<Audience>,
+    state: Rc<PollerState>,
 ) {
-    let period = periods.survey(&connection);
-    let mut pause =
-        if connection.is_etcd() { Duration::ZERO } else { FIRST_CLIENT_SCAN.min(period) };
-    let mut roster = None;
+    let period = periods.observations(&connection);
+    let mut pause = match connection.kind() {
+        DatabaseKind::FoundationDb => FIRST_CLIENT_SCAN.min(period),
+        DatabaseKind::Etcd => Duration::ZERO,
+    };
+    let (identity, mut roster) = (&*verified.identity, None);
     while !period.is_zero() {
         // Jitter keeps many databases from being surveyed at once.
         tokio::time::sleep((pause / 100).saturating_mul(fastrand::u32(80..120))).await;
         pause = period;
-        if let Some(observation) = connection.observe(&way, &identity, &mut roster).await {
-            audience
-                .listeners
-                .all()
-                .into_iter()
-                .for_each(|listener| listener.observed(&observation));
-            audience.last_observation.replace(Some(observation));
+        let observed = match connection.kind() {
+            DatabaseKind::FoundationDb => connection.observe(&way, identity, &mut roster).await,
+            // If no member can even list the others, none is left, since their health is unknown.
+            DatabaseKind::Etcd => {
+                let ways = [&*way].into_iter().chain(verified.string.text.split(','));
+                Some(Observation::Members(
+                    connection.members_through(ways, identity, &mut roster).await,
+                ))
+            }
+        };
+        if let Some(observation) = observed {
+            state.listeners.all().into_iter().for_each(|listener| listener.observed(&observation));
+            state.last_observation.replace(Some(observation));
         }
     }
 }

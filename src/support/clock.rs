@@ -22,7 +22,7 @@ pub struct Now {
 }
 
 impl Now {
-    /// The time as status shows it.
+    /// The wall-clock time in whole seconds, as status stores it.
     pub fn stamp(self) -> Timestamp {
         self.wall.trunc_subsecs(0)
     }

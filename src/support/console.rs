@@ -22,7 +22,7 @@ pub enum Output {
     Json,
 }
 
-/// Writes to standard output. A reader that has gone, as `head` does, is no error.
+/// Writes to standard output. A closed pipe, as when piping to `head`, is not an error.
 pub fn print(text: &str) -> anyhow::Result<()> {
     match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),

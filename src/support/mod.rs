@@ -2,5 +2,6 @@
 
 pub mod clock;
 pub mod console;
+pub mod mount;
 pub mod task;
 pub mod text;

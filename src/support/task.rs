@@ -29,30 +29,46 @@ impl Drop for Task {
 }
 
 /// One shared value for each key, alive for as long as someone holds it.
-pub struct Shared<K, V>(RefCell<HashMap<K, Weak<V>>>);
+pub struct Shared<K, V: ?Sized>(RefCell<HashMap<K, Weak<V>>>);
 
-impl<K, V> Default for Shared<K, V> {
+impl<K, V: ?Sized> Default for Shared<K, V> {
     fn default() -> Self {
         Self(RefCell::default())
     }
 }
 
-impl<K: Eq + Hash + Clone, V> Shared<K, V> {
-    pub fn get_or_make(&self, key: &K, make: impl FnOnce() -> V) -> Rc<V> {
-        let existing = self.0.borrow().get(key).and_then(Weak::upgrade);
-        existing.unwrap_or_else(|| {
+impl<K: Eq + Hash + Clone, V: ?Sized> Shared<K, V> {
+    pub fn get_or_make(&self, key: &K, make: impl FnOnce() -> V) -> Rc<V>
+    where
+        V: Sized,
+    {
+        self.get(key).unwrap_or_else(|| {
             let value = Rc::new(make());
-            let mut values = self.0.borrow_mut();
-            values.retain(|_, value| value.strong_count() > 0);
-            values.insert(key.clone(), Rc::downgrade(&value));
+            self.insert(key.clone(), &value);
             value
         })
     }
 
-    pub fn get(&self, key: &K) -> Option<Rc<V>> {
+    /// Dead entries are swept only when the table is full, and the sweep leaves it half empty, so
+    /// an insertion takes constant time on average.
+    fn insert(&self, key: K, value: &Rc<V>) {
+        let mut values = self.0.borrow_mut();
+        if values.len() == values.capacity() {
+            values.retain(|_, value| value.strong_count() > 0);
+            let alive = values.len();
+            values.reserve(alive);
+        }
+        values.insert(key, Rc::downgrade(value));
+    }
+
+    pub fn get<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> Option<Rc<V>>
+    where
+        K: std::borrow::Borrow<Q>,
+    {
         self.0.borrow().get(key)?.upgrade()
     }
 
+    /// May include keys whose values have been dropped.
     pub fn keys(&self) -> Vec<K> {
         self.0.borrow().keys().cloned().collect()
     }
@@ -62,31 +78,28 @@ impl<K: Eq + Hash + Clone, V> Shared<K, V> {
     }
 }
 
-/// Those who want to hear of something, without keeping them alive.
-pub struct Listeners<T: ?Sized>(RefCell<Vec<Weak<T>>>);
+/// A set of listeners, in no order. Being in it does not keep one alive.
+pub struct Listeners<T: ?Sized> {
+    by_address: Shared<usize, T>,
+}
 
 impl<T: ?Sized> Default for Listeners<T> {
     fn default() -> Self {
-        Self(RefCell::default())
+        Self { by_address: Shared::default() }
     }
 }
 
 impl<T: ?Sized> Listeners<T> {
     pub fn add(&self, listener: &Rc<T>) {
-        let listener = Rc::downgrade(listener);
-        let mut listeners = self.0.borrow_mut();
-        if !listeners.iter().any(|known| known.ptr_eq(&listener)) {
-            listeners.retain(|known| known.strong_count() > 0);
-            listeners.push(listener);
-        }
+        self.by_address.insert(Rc::as_ptr(listener).addr(), listener);
     }
 
     pub fn remove(&self, listener: &Rc<T>) {
-        self.0.borrow_mut().retain(|known| !known.ptr_eq(&Rc::downgrade(listener)));
+        self.by_address.0.borrow_mut().remove(&Rc::as_ptr(listener).addr());
     }
 
     pub fn all(&self) -> Vec<Rc<T>> {
-        self.0.borrow().iter().filter_map(Weak::upgrade).collect()
+        self.by_address.values()
     }
 }
 
@@ -101,4 +114,18 @@ pub fn termination() -> std::io::Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dropped_values_do_not_pile_up_and_held_ones_stay() {
+        let shared = Shared::default();
+        let held: Vec<_> = (0..100).map(|key| shared.get_or_make(&key, || key)).collect();
+        (100..100_000).for_each(|key| drop(shared.get_or_make(&key, || key)));
+        assert!(shared.keys().len() < 1000);
+        assert!(held.iter().all(|value| shared.get(&**value).as_ref() == Some(value)));
+    }
 }

@@ -1,4 +1,4 @@
-//! Outside text stays text: bounded, free of control characters, and quoted for the shell.
+//! Making text from outside safe to show: bounded, free of control characters, and shell-quoted.
 
 use std::{borrow::Cow, fmt::Display};
 
@@ -68,6 +68,17 @@ pub fn error_chain(error: &dyn std::error::Error) -> String {
         }
     }
     printable(&line, 400)
+}
+
+/// A certificate in the form that files and kubeconfigs have.
+pub fn pem_certificate(der: &[u8]) -> String {
+    pem::encode(&pem::Pem::new("CERTIFICATE", der))
+}
+
+/// For a clause that begins a sentence.
+pub fn capitalized(text: &str) -> String {
+    let mut characters = text.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }
 
 pub fn kubernetes_name(text: &str) -> Result<String, String> {

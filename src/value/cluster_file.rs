@@ -11,14 +11,14 @@ use super::{
 pub fn parse(text: &str) -> Result<Parsed, ParseError> {
     let code: String = significant(text).map(|(_, character)| character).collect();
     parse_code(&code).map_err(|fault| {
-        let Fault { offset, cause } = likelier_cause(&code).unwrap_or(fault);
+        let Refusal { offset, cause } = likelier_cause(&code).unwrap_or(fault);
         let index = code[..offset].chars().count();
         let place = significant(text).nth(index).map_or(text.trim_end().len(), |(place, _)| place);
         ParseError::at(text, place, cause)
     })
 }
 
-/// Where the string begins and ends, within its comments and white space.
+/// The byte range of the connection string, without the comments and white space around it.
 pub fn extent(text: &str) -> Range<usize> {
     let start = significant(text).next().map_or(0, |(at, _)| at);
     start..significant(text).last().map_or(0, |(at, last)| at + last.len_utf8())
@@ -33,17 +33,17 @@ fn significant(text: &str) -> impl Iterator<Item = (usize, char)> {
     })
 }
 
-/// A refusal, placed within the significant characters.
-struct Fault {
+/// A parse error. Its offset counts in the text with comments and white space removed.
+struct Refusal {
     offset: usize,
     cause: Remark,
 }
 
-fn fault(offset: usize, cause: impl Into<Remark>) -> Fault {
-    Fault { offset, cause: cause.into() }
+fn fault(offset: usize, cause: impl Into<Remark>) -> Refusal {
+    Refusal { offset, cause: cause.into() }
 }
 
-fn parse_code(code: &str) -> Result<Parsed, Fault> {
+fn parse_code(code: &str) -> Result<Parsed, Refusal> {
     if code.is_empty() {
         return Err(fault(0, "it is empty: there is no connection string"));
     }
@@ -70,7 +70,7 @@ fn parse_code(code: &str) -> Result<Parsed, Fault> {
     })
 }
 
-fn check_letters(part: &str, start: usize, extra: &str, rule: &str) -> Result<(), Fault> {
+fn check_letters(part: &str, start: usize, extra: &str, rule: &str) -> Result<(), Refusal> {
     let is_wrong = |&(_, c): &(usize, char)| !c.is_ascii_alphanumeric() && !extra.contains(c);
     match part.char_indices().find(is_wrong) {
         Some((at, c)) => {
@@ -81,7 +81,7 @@ fn check_letters(part: &str, start: usize, extra: &str, rule: &str) -> Result<()
     }
 }
 
-fn parse_coordinators(addresses: &str, start: usize) -> Result<Vec<Coordinator>, Fault> {
+fn parse_coordinators(addresses: &str, start: usize) -> Result<Vec<Coordinator>, Refusal> {
     if addresses.is_empty() {
         return Err(fault(start, "there are no coordinators after the `@`"));
     }
@@ -107,8 +107,9 @@ fn parse_coordinators(addresses: &str, start: usize) -> Result<Vec<Coordinator>,
     Ok(coordinators)
 }
 
-/// Common slips, which explain a refusal better than the rule that they happen to break first.
-fn likelier_cause(code: &str) -> Option<Fault> {
+/// Looks for common mistakes, which explain a parse error better than the first rule that they
+/// break.
+fn likelier_cause(code: &str) -> Option<Refusal> {
     let quotes = code.find(QUOTES).map(|at| fault(at, "the string must not be in quotes"));
     let second = || {
         let (at, _) = code.match_indices('@').nth(1)?;

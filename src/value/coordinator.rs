@@ -127,7 +127,7 @@ fn explain(text: &str, socket: &str) -> Remark {
     Remark::naming("the coordinator", text, problem)
 }
 
-/// Of a coordinator as a value holds it. `None` for one that has a name.
+/// The socket address of a coordinator in `Value::members`. `None` if it has a host name.
 pub fn socket_of(coordinator: &str) -> Option<std::net::SocketAddr> {
     coordinator.trim_end_matches(":tls").parse().ok()
 }

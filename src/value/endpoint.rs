@@ -28,7 +28,8 @@ impl Endpoint {
         self.ip().is_some_and(|ip| ip.is_unspecified())
     }
 
-    /// How surely it leads whoever dials it to their own machine.
+    /// How surely this address leads a client to its own machine: 2 for `localhost`, 1 for a
+    /// loopback IP, and otherwise 0.
     pub fn locality(&self) -> u8 {
         if self.host == "localhost" {
             2
@@ -43,6 +44,55 @@ impl Endpoint {
         } else {
             format!("{}:{}", self.host, self.port)
         }
+    }
+
+    pub(super) fn at_host(&self, host: &str) -> Self {
+        Self { host: host.to_owned(), ..*self }
+    }
+
+    /// Whether this is a shorter or longer DNS name for `url`, as `etcd-0.etcd` is for
+    /// `etcd-0.etcd.data.svc`. A longer name counts only if it adds the domain of Kubernetes'
+    /// Services: any other label may be that of another namespace.
+    pub(super) fn is_another_name_for(&self, url: &Self) -> bool {
+        let is_shorter = url.host.strip_prefix(&self.host).is_some_and(|it| it.starts_with('.'));
+        let is_longer = self.host.strip_prefix(&url.host).is_some_and(|more| {
+            let domain = more.trim_end_matches('.');
+            domain.is_empty()
+                || domain == ".svc"
+                || domain.starts_with(".svc.")
+                || (url.host.split('.').next_back() == Some("svc") && domain.starts_with('.'))
+        });
+        self.port == url.port && url.ip().is_none() && (is_shorter || is_longer)
+    }
+
+    /// Spells this URL as a list spells another member's: if that member advertises
+    /// `a.etcd.data.svc` and is written `a.etcd`, then `d.etcd.data.svc` becomes `d.etcd`.
+    pub(super) fn renamed_like(&self, written: &Self, advertised: &Self) -> Self {
+        let shorter =
+            advertised.host.strip_prefix(&written.host).and_then(|it| self.host.strip_suffix(it));
+        let longer =
+            written.host.strip_prefix(&advertised.host).map(|it| [&self.host, it].concat());
+        let renamed = shorter.map(Into::into).or(longer).map(|host: String| self.at_host(&host));
+        renamed.filter(|it| it.is_another_name_for(self)).unwrap_or_else(|| self.clone())
+    }
+
+    /// A sort key that is greatest for the URL that a client which uses `model` would most likely
+    /// use.
+    pub(super) fn likeness_to(&self, model: &Self) -> impl Ord + use<> {
+        let [ours, theirs] = [self, model].map(|it| it.host.split('.'));
+        (
+            self.locality() <= model.locality(),
+            self.port == model.port,
+            model.scheme.is_none() || self.scheme == model.scheme,
+            self.ip().map(|ip| ip.is_ipv6()) == model.ip().map(|ip| ip.is_ipv6()),
+            ours.clone().count() == theirs.clone().count(),
+            // IP addresses of one network begin alike, and names of one domain end alike.
+            if self.ip().is_some() {
+                ours.zip(theirs).take_while(|(a, b)| a == b).count()
+            } else {
+                ours.rev().zip(theirs.rev()).take_while(|(a, b)| a == b).count()
+            },
+        )
     }
 
     pub(super) fn parse(text: &str) -> Result<Self, Remark> {

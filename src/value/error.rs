@@ -1,4 +1,4 @@
-//! What the parsers say about a text.
+//! Parse errors and warnings.
 //!
 //! A text that does not parse may be anything, a password included. So neither `Display` nor
 //! `Debug` shows a byte of it, and an excerpt has to be asked for by name, with `quoting`.

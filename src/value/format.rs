@@ -67,7 +67,8 @@ impl Format {
             (true, false) => Self::MemberMap,
             (false, true) => Self::Endpoints,
             (false, false) if has(": ") && Self::MemberMap.parse(text).is_ok() => Self::MemberMap,
-            // Bare host:port pairs could as well be a cluster file that lost its head.
+            // Bare host:port pairs could also be a cluster file without its `description:ID@`, so
+            // only etcd's usual port makes them endpoints.
             (false, false) if has(":2379") => Self::Endpoints,
             (false, false) => Self::ClusterFile,
         }

@@ -30,9 +30,9 @@ pub fn parse_initial_cluster(text: &str) -> Result<Parsed, ParseError> {
     })
 }
 
-/// Keys are member IDs, or node names, which OpenShift writes while etcd is silent.
+/// Keys are member IDs, or node names, which OpenShift writes while etcd does not answer.
 pub fn parse_member_map(text: &str) -> Result<Parsed, ParseError> {
-    // As kubectl shows a ConfigMap. Offsets stay as they were.
+    // Also accept `key: value`, as kubectl prints it. The replacement keeps byte offsets unchanged.
     parse_entries(&text.replace(": ", "= "), |entry| {
         let (key, ip) = split_pair(entry, "ID=IP")?;
         let ip: IpAddr =

@@ -8,10 +8,11 @@ use std::{
 use sha2::{Digest, Sha256};
 
 use super::{
-    answer::{Answer, Spelling},
+    answer::{Answer, MemberUrls, Spelling},
     endpoint::Endpoint,
     error::quoted,
     format::Format,
+    kind::DatabaseKind,
     member_list::is_listable_name,
 };
 use crate::support::text::{counted, some_of};
@@ -48,6 +49,23 @@ impl Member {
     pub fn peer_endpoints(&self) -> impl Iterator<Item = Endpoint> {
         dialable(&self.peer_urls)
     }
+
+    /// The URLs that identify this member: not the `shared` ones, and not `localhost`, which is the
+    /// same on every machine, unless the member has no better URL.
+    fn own_urls(&self, shared: &BTreeSet<Endpoint>, is_published: bool) -> MemberUrls {
+        let is_own = |url: &Endpoint| {
+            let is_localhost = ["localhost", "127.0.0.1", "::1"].contains(&&*url.host);
+            !shared.contains(url)
+                && (!is_localhost || self.published_endpoints().any(|it| it == *url))
+        };
+        MemberUrls {
+            id: self.id,
+            name: self.name.clone(),
+            client_urls: self.client_endpoints().filter(is_own).collect(),
+            peer_urls: self.peer_endpoints().collect(),
+            is_published,
+        }
+    }
 }
 
 fn dialable(urls: &[String]) -> impl Iterator<Item = Endpoint> {
@@ -56,7 +74,8 @@ fn dialable(urls: &[String]) -> impl Iterator<Item = Endpoint> {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Publishing {
-    /// `None` waits for every voter that the cluster was founded with.
+    /// How many voters must have started before the list is published. `None` waits for every voter
+    /// that the cluster was founded with.
     pub min_voters: Option<usize>,
     pub learners: bool,
 }
@@ -87,7 +106,14 @@ impl Roster {
         let endpoints = published.iter().flat_map(|member| member.published_endpoints());
         let string = spell(Format::Endpoints, endpoints.map(|url| url.to_string()))
             .map_err(|_| format!("no member can be published: {}", some_of(&warnings, 3)))?;
+        let members = self.members.iter().map(|member| {
+            let is_published =
+                published.contains(&member) && member.published_endpoints().next().is_some();
+            member.own_urls(&shared, is_published)
+        });
         Ok(Answer {
+            kind: DatabaseKind::Etcd,
+            members: members.collect(),
             identity: self.identity(),
             generation: self.generation(&published),
             string,
@@ -101,7 +127,8 @@ impl Roster {
         })
     }
 
-    /// Part of the released interface: `docs/etcd.md` gives this recipe, and it never changes.
+    /// The generation ID: a hash of the published members. `docs/etcd.md` documents how it is
+    /// computed, so that must never change.
     fn generation(&self, published: &[&Member]) -> String {
         let mut text = format!("{:x}\n", self.cluster_id);
         for member in published {
@@ -158,8 +185,9 @@ impl Roster {
     }
 }
 
-/// The client URLs that several members have, each beside another. A member that is alone has
-/// its own on its peer URL's host.
+/// The client URLs that belong to no one member, such as a Service's: several members advertise
+/// them, and each of those also has a URL of its own. In a cluster of one, a URL is the member's
+/// own if it has the host of a peer URL.
 fn shared(members: &[&Member]) -> BTreeSet<Endpoint> {
     if let [alone] = members {
         let is_own = |url: &Endpoint| alone.peer_endpoints().any(|peer| peer.host == url.host);
@@ -207,7 +235,7 @@ fn initial_cluster(members: &[&Member]) -> Result<Spelling, String> {
     spell(Format::InitialCluster, entries.into_iter())
 }
 
-/// As OpenShift has it: members that have not started stay in.
+/// The member map as OpenShift writes it, which includes members that have not started.
 fn member_map<'a>(members: impl Iterator<Item = &'a Member>) -> Result<Spelling, String> {
     let entries = members.filter(|member| member.name != BOOTSTRAP_MEMBER).map(|member| {
         let ip = member.peer_endpoints().next().and_then(|url| url.ip());

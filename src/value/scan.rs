@@ -1,6 +1,6 @@
-//! Picking out of any text what looks like a connection string or a list. It knows no file type.
+//! Finding what looks like a connection string or an etcd list in any text, whatever its file type.
 
-use std::{ops::Range, sync::LazyLock};
+use std::{fmt, ops::Range, sync::LazyLock};
 
 use regex::Regex;
 
@@ -8,22 +8,30 @@ use super::{endpoint::Endpoint, format::Format, parsed::Value};
 
 /// Ten times the largest etcd cluster that a spec can describe.
 const MAX_ADDRESSES: usize = 1000;
-/// A line break as JSON has it, or any byte as a URL has it.
+/// A backslash escape for white space, as in JSON, or a percent-encoded byte, as in a URL.
 const ESCAPE: &str = r"\\[nrt]|%[0-9A-Fa-f]{2}";
 const SOCKET: &str = r"(?:\[[0-9A-Fa-f:.]+\]|\w[\w.-]*):\d+";
 
 #[expect(clippy::expect_used, reason = "the patterns are constants")]
-fn pattern(text: &str) -> Regex {
+pub fn pattern(text: &str) -> Regex {
     // ASCII classes, since Unicode's are large to compile.
     let text = text.replace(r"\w", "[[:word:]]").replace(r"\d", "[0-9]");
     Regex::new(&text).expect("a valid pattern")
 }
 
+/// A FoundationDB connection string. Its colons may be escaped, and it may continue on the next
+/// line after a comma.
 static STRING: LazyLock<Regex> = LazyLock::new(|| {
-    let coordinator = format!(r"{SOCKET}(?::tls)?(?:\(fromHostname\))?");
-    pattern(&format!(r"(?:\\[nrt])?(\w+:[0-9A-Za-z]+@{coordinator}(?:,[ \t]*{coordinator})*)"))
+    let socket = r"(?:\[[0-9A-Fa-f:.\\]+\]|\w[\w.-]*)\\?:\d+";
+    let coordinator = format!(r"{socket}(?:\\?:tls)?(?:\(fromHostname\))?");
+    let comma = r",[ \t]*(?:\\?\r?\n[ \t]*)?";
+    pattern(&format!(r"(?:\\[nrt])?(\w+\\?:[0-9A-Za-z]+@{coordinator}(?:{comma}{coordinator})*)"))
 });
-/// What follows a string that is mangled, and so does not end where it seems to.
+/// A description and an ID at the very start of a value.
+static HEAD: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"^["'`“‘ \t\r\n]*(\w+):([0-9A-Za-z]+)(?:@|[ \t\r\n]*$)"#));
+/// Text that, directly after a match of `STRING`, shows that the string is mangled and does not
+/// really end there.
 static REMNANT: LazyLock<Regex> = LazyLock::new(|| {
     let continued = format!(r"[; ] *{SOCKET}|,[ \r\n]+{SOCKET}|,? *\\\r?\n[ \t]*,?{SOCKET}");
     pattern(&format!(r"^(?:[\w.:@/-]|%2[Cc]|,[\w.-]*(?:,|\r?\n?$)|{continued})"))
@@ -34,7 +42,7 @@ static PEER: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 static ONE_ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("^(?:{ESCAPE})$")));
-/// Quoted text is matched too, so that no comment begins inside it.
+/// A comment in any common syntax. Quoted text is matched too, so that no comment begins inside it.
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| {
     let quoted = r#""(?:[^"\\\n]|\\.)*"|(?:^|[ \t=:,(\[])'[^'\n]*'"#;
     let line = r"^[ \t]*((?:#|;|//).*)|[ \t]((?:#|//).*)|:\d+,?(#.*)";
@@ -42,16 +50,19 @@ static COMMENT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!("(?m){quoted}|{line}|{block}"))
 });
 
-/// The `n` of an escaped line break is no part of a host's name.
+/// A pattern for one list entry of this `shape`. It skips a leading escape, so that the `n` of `\n`
+/// is not taken as part of a host name.
 fn entry(shape: &str) -> Regex {
-    pattern(&format!(r"(?:{ESCAPE})?({shape})(?:[^\w.]|\.[^\w]|\.?$)"))
+    pattern(&format!(r"(?:{ESCAPE})?({shape})(?:[^\w.@]|\.[^\w]|\.?$)"))
 }
 
 /// `text` with spaces for its comments, so that everything else stays where it was.
 pub fn uncommented(text: &str) -> String {
     let blank = |byte| if matches!(byte, b'\r' | b'\n') { char::from(byte) } else { ' ' };
     let mut code = text.to_owned();
-    for comment in COMMENT.captures_iter(text).filter_map(|it| it.iter().skip(1).flatten().next()) {
+    let searched = without_unclosed_comments(text);
+    let found = COMMENT.captures_iter(&searched);
+    for comment in found.filter_map(|it| it.iter().skip(1).flatten().next()) {
         code.replace_range(
             comment.range(),
             &comment.as_str().bytes().map(blank).collect::<String>(),
@@ -60,44 +71,83 @@ pub fn uncommented(text: &str) -> String {
     code
 }
 
-/// What begins as a FoundationDB string does, whichever database it names, and whether it ends as one.
-fn beginnings(text: &str) -> Vec<(Range<usize>, Value, bool)> {
+/// An opening mark with no closing one, as in the glob `/*`, begins no comment. Left in place, each
+/// would make the search run to the end of the text.
+fn without_unclosed_comments(text: &str) -> String {
+    [("/*", "*/"), ("<!--", "-->")].into_iter().fold(text.to_owned(), |text, (open, close)| {
+        let (closed, rest) = text.split_at(text.rfind(close).map_or(0, |at| at + close.len()));
+        closed.to_owned() + &rest.replace(open, &"_".repeat(open.len()))
+    })
+}
+
+pub fn line_at(text: &str, offset: usize) -> usize {
+    text[..offset].matches('\n').count() + 1
+}
+
+pub fn is_one_escape(text: &str) -> bool {
+    ONE_ESCAPE.is_match(text)
+}
+
+/// A FoundationDB string within a text, whichever database it names.
+pub struct FoundString {
+    pub range: Range<usize>,
+    pub value: Value,
+    /// False if it is mangled, so that it does not really end where `range` does.
+    pub is_intact: bool,
+}
+
+pub fn strings(text: &str) -> Vec<FoundString> {
     let code = uncommented(text);
     let read = STRING.captures_iter(&code).take(MAX_ADDRESSES).filter_map(|found| {
         let range = found.get(1)?.range();
         let (before, after) = (&text[..range.start], &text[range.end..]);
         let is_a_url = ["fdb://", "foundationdb://"].iter().any(|scheme| before.ends_with(scheme));
-        // In any other URL, this is a user and a password.
+        // After any other URL scheme, `a:b@host` is a user and a password, not a connection string.
         let user = before.trim_end_matches(|c: char| c.is_alphanumeric() || "-._%+".contains(c));
-        let value = Format::ClusterFile.parse(&text[range.clone()]).ok()?.value;
-        let is_a_login = (user.ends_with("://") && !is_a_url) || value.may_be_a_login();
-        let is_whole = !REMNANT.is_match(after) || (is_a_url && after.starts_with('/'));
-        (!is_a_login).then_some((range, value, is_whole))
+        let value = Format::ClusterFile.parse(&code[range.clone()].replace('\\', "")).ok()?.value;
+        let is_intact = !REMNANT.is_match(after) || (is_a_url && after.starts_with('/'));
+        (is_a_url || !user.ends_with("://")).then_some(FoundString { range, value, is_intact })
     });
     read.collect()
 }
 
-/// Each FoundationDB string in `text`.
-pub fn strings(text: &str) -> impl Iterator<Item = (Range<usize>, Value)> {
-    let whole = beginnings(text).into_iter().filter(|(_, _, is_whole)| *is_whole);
-    whole.map(|(range, value, _)| (range, value))
+/// The FoundationDB strings in `text`, mangled or not, except those that may be a user and
+/// password.
+pub fn mentions(text: &str) -> impl Iterator<Item = Value> {
+    strings(text).into_iter().map(|it| it.value).filter(|value| !value.may_be_a_login())
 }
 
-/// The same and, as far as they can be read, those that are wrapped, escaped or mangled.
-pub fn mentions(text: &str) -> impl Iterator<Item = Value> {
-    beginnings(&text.replace(r"\:", ":")).into_iter().map(|(_, value, _)| value)
+/// The description and the ID with which a value begins, after any comments and quotes.
+pub fn head_of(text: &str) -> Option<(&str, &str)> {
+    let code = uncommented(text.trim_start_matches('\u{feff}'));
+    let (found, skipped) = (HEAD.captures(&code)?, text.len() - code.len());
+    let part = |index| text[skipped..].get(found.get(index)?.range());
+    part(1).zip(part(2))
+}
+
+/// Whether `text` is a cluster file, all of which a client reads, and not a settings file with a
+/// string in it. A cluster file begins with the string itself, and a settings file with a name.
+pub fn is_meant_as_a_cluster_file(text: &str) -> bool {
+    head_of(text).is_some()
 }
 
 /// One entry of an etcd list.
 #[derive(Clone)]
 pub struct Address<'a> {
     pub range: Range<usize>,
-    /// In an initial cluster.
+    /// The member's name, if the list is an initial cluster.
     pub name: Option<&'a str>,
     pub endpoint: Endpoint,
 }
 
-/// This and what follows take text that has no comments.
+impl fmt::Display for Address<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.iter().try_for_each(|name| write!(formatter, "{name}="))?;
+        self.endpoint.fmt(formatter)
+    }
+}
+
+/// The etcd list entries in `text`. Remove its comments first, with `uncommented`.
 pub fn addresses(format: Format, text: &str) -> Vec<Address<'_>> {
     let shape = if format == Format::InitialCluster { &PEER } else { &URL };
     let next = |at| shape.captures_at(text, at)?.get(1);
@@ -112,58 +162,9 @@ pub fn addresses(format: Format, text: &str) -> Vec<Address<'_>> {
     read.collect()
 }
 
-/// Whether there is only punctuation around `addresses`.
+/// Whether there is only punctuation around `addresses`. `text` must have no comments.
 pub fn stand_alone(text: &str, addresses: &[Address<'_>]) -> bool {
     let starts = [0].into_iter().chain(addresses.iter().map(|it| it.range.end));
     let ends = addresses.iter().map(|it| it.range.start).chain([text.len()]);
     starts.zip(ends).all(|(start, end)| !text[start..end].contains(char::is_alphanumeric))
-}
-
-/// Splits `addresses` into runs that have one separator, whatever text that is.
-pub fn runs<'a, 't>(text: &str, mut addresses: &'a [Address<'t>]) -> Vec<&'a [Address<'t>]> {
-    let gap = |pair: &[Address<'_>]| &text[pair[0].range.end..pair[1].range.start];
-    // A list may be wrapped. Where only white space separates, its kind counts.
-    let unspaced = |pair| match gap(pair).split_whitespace().collect::<String>() {
-        marks if marks.is_empty() && gap(pair).contains('\n') => "\n".to_owned(),
-        marks => marks,
-    };
-    let mut runs = Vec::new();
-    while !addresses.is_empty() {
-        let separator = addresses.windows(2).next().map(unspaced);
-        let alike = addresses.windows(2).take_while(|pair| Some(unspaced(pair)) == separator);
-        let last = alike.count();
-        let (before, after) =
-            (&text[..addresses[0].range.start], &text[addresses[last].range.end..]);
-        let is_a_run = last > 0 && separates(gap(addresses), before, after);
-        let (run, rest) = addresses.split_at(if is_a_run { last + 1 } else { 1 });
-        runs.push(run);
-        addresses = rest;
-    }
-    runs
-}
-
-fn last_word(text: &str) -> &str {
-    let is_a_mark = |c: char| !c.is_alphanumeric() && !"_.-".contains(c);
-    text.trim_end_matches(is_a_mark).rsplit(is_a_mark).next().unwrap_or_default()
-}
-
-/// Words between two entries must wrap the first and the last too, as `--peer` or `</url>` do.
-/// Any others, such as a second setting's name, make them two values.
-fn separates(gap: &str, before: &str, after: &str) -> bool {
-    let closing = gap.bytes().zip(after.bytes()).take_while(|(a, b)| a == b).count();
-    let opening = gap.bytes().rev().zip(before.bytes().rev()).take_while(|(a, b)| a == b).count();
-    let own = gap.as_bytes().get(closing..gap.len() - opening).unwrap_or_default();
-    // `--backup-etcd=` ends as `--etcd=` does.
-    let is_another_name =
-        gap.as_bytes()[gap.len() - opening..].iter().any(u8::is_ascii_alphanumeric)
-            && last_word(gap) != last_word(before);
-    let is_a_setting = gap.contains('\n')
-        && gap.trim_end().ends_with(['=', ':'])
-        && !["- ", "--"].iter().any(|item| gap.contains(item));
-    let is_a_mapping = gap.trim_matches(['"', '\'', ' ']) == ":" || gap.trim() == "=";
-    let joins_two_lists = gap.split_once(']').is_some_and(|(_, rest)| rest.contains('['));
-    let is_balanced = ['"', '\''].iter().all(|quote| gap.matches(*quote).count().is_multiple_of(2));
-    let has_no_words = own.iter().all(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric());
-    let is_two_values = joins_two_lists || is_another_name || is_a_setting || is_a_mapping;
-    ONE_ESCAPE.is_match(gap) || (is_balanced && has_no_words && !is_two_values)
 }

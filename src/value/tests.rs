@@ -225,3 +225,10 @@ proptest! {
         prop_assert_eq!(value(Format::ClusterFile, &tidy), value(Format::ClusterFile, &messy));
     }
 }
+
+#[test]
+fn a_member_map_reads_as_kubectl_shows_it() {
+    let text = "8e9e05c52164694d: 10.0.0.1\n  91bc3c398fb3c146: fd00::2\n";
+    let parsed = Format::detect(text).parse(text).unwrap();
+    assert_eq!(parsed.canonical, "8e9e05c52164694d=10.0.0.1,91bc3c398fb3c146=fd00::2");
+}

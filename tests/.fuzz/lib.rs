@@ -15,8 +15,15 @@ pub mod value;
 
 use value::Format;
 
-/// The one type that `output` takes from a module which needs Kubernetes' types.
+/// The types that `output` takes from modules which need Kubernetes or TLS.
 pub mod source {
+    pub mod certificates {
+        #[derive(Debug)]
+        pub enum TlsFault {
+            OursRefused(String),
+            TheirsRefused(String),
+        }
+    }
     pub mod observation {
         pub enum Observation {
             StaleClients { count: usize, addresses: Vec<String> },

@@ -46,9 +46,19 @@ impl Request {
         (200..300).contains(&self.code)
     }
 
+    /// Whether it only gives up the ownership of fields, and changes no value.
+    pub fn is_release(&self) -> bool {
+        let is_of_metadata = |operation: &Json| {
+            let path = operation["path"].as_str().unwrap_or_default();
+            path.starts_with("/metadata/managedFields/") || path == "/metadata/resourceVersion"
+        };
+        self.body.as_array().is_some_and(|operations| operations.iter().all(is_of_metadata))
+    }
+
     pub fn is_to_a_copy(&self) -> bool {
-        matches!(&*self.resource, "configmaps" | "secrets")
-            || self.resource.starts_with("foundationdbclusters")
+        !self.is_release()
+            && (matches!(&*self.resource, "configmaps" | "secrets")
+                || self.resource.starts_with("foundationdbclusters"))
     }
 }
 

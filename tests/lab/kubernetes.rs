@@ -80,6 +80,8 @@ impl Kubernetes {
             "--service-cluster-ip-range=127.15.0.0/24",
             "--endpoint-reconciler-type=none",
             "--disable-admission-plugins=ServiceAccount",
+            "--feature-gates=MutatingAdmissionPolicy=true",
+            "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
             "--audit-log-maxsize=100000",
         ]);
         let url = format!("https://{ip}:16443");
@@ -179,4 +181,20 @@ pub fn write_kubeconfig(site: &Site, url: &str, ca: Option<&Path>, token: &str) 
         "users": [{"name": "lab", "user": {"token": token}}],
     });
     site.file("kubeconfig", kubeconfig.to_string())
+}
+
+/// One kubeconfig out of several of the lab's, each under the name given.
+pub fn join_kubeconfigs<'a>(
+    site: &Site,
+    all: impl IntoIterator<Item = (&'a str, PathBuf)>,
+) -> PathBuf {
+    let mut joined = json!({"contexts": [], "clusters": [], "users": []});
+    for (name, path) in all {
+        let text = fs::read_to_string(path).unwrap().replace("\"lab\"", &format!("\"{name}\""));
+        let one: Json = serde_json::from_str(&text).unwrap();
+        for (list, entries) in joined.as_object_mut().unwrap() {
+            entries.as_array_mut().unwrap().push(one[list][0].clone());
+        }
+    }
+    site.file("joined", joined.to_string())
 }

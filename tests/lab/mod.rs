@@ -21,6 +21,7 @@ mod site;
 pub mod soak;
 mod team;
 pub mod wait;
+pub mod workload;
 
 use std::{
     path::{Path, PathBuf},
@@ -38,7 +39,7 @@ pub use database::{Copies, Database};
 pub use etcd::Etcd;
 pub use foundationdb::{Flavour, FoundationDb};
 pub use hall::{Csync, Hall};
-pub use kubernetes::Kubernetes;
+pub use kubernetes::{Kubernetes, join_kubeconfigs};
 pub use process::{Process, Ran, find_on_path, replace_file, run, tool, write_script};
 pub use proxy::Proxy;
 pub use site::Site;

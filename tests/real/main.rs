@@ -9,6 +9,7 @@ mod clients;
 mod controller;
 mod deploy;
 mod etcd;
+mod manual;
 mod monitor;
 mod on_call;
 mod released;
@@ -17,12 +18,14 @@ mod soak;
 
 fn main() -> std::process::ExitCode {
     lab::foundationdb::stand_in::act_as_fdbcli_if_so_named();
+    clients::c_api::caller::act_as_caller_if_so_named();
     runner::run([
         controller::tests(),
         monitor::tests(),
         clients::tests(),
         deploy::tests(),
         etcd::tests(),
+        manual::tests(),
         on_call::tests(),
         released::tests(),
         simulation::tests(),

@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::symlink, time::Duration};
 use serde_json::{Value as Json, json};
 
 use crate::{
-    lab::{Kind, Lab, Proxy, eventually, eventually_eq, replace_file, stays},
+    lab::{Kind, Lab, Process, Proxy, eventually, eventually_eq, replace_file, stays},
     runner::Test,
 };
 
@@ -21,6 +21,7 @@ pub fn tests() -> Vec<Test> {
         it_waits_for_its_kubeconfig_and_its_rights,
         no_byte_of_a_wrong_file_or_target_is_published,
         an_overwritten_report_is_restored_and_an_idle_monitor_writes_nothing,
+        two_monitors_in_one_pod_report_apart_and_fall_silent,
     ]
 }
 
@@ -134,6 +135,36 @@ fn an_overwritten_report_is_restored_and_an_idle_monitor_writes_nothing(lab: &La
     stays(Duration::from_secs(3), "no write", || lab.writes().len() == 3);
     monitor.restart();
     stays(Duration::from_secs(4), "no write after a restart", || lab.writes().len() == 3);
+}
+
+fn two_monitors_in_one_pod_report_apart_and_fall_silent(lab: &Lab) {
+    lab.pod("pod", &json!({}));
+    let files = ["one", "two"].map(|id| lab.site.file("fdb.cluster", string(id)));
+    let mut monitors = files.each_ref().map(|file| lab.monitor("pod", file));
+    let wait_for_reports = |ids: [&str; 2]| {
+        let expected =
+            [0, 1].map(|it| json!({"file": files[it], "connectionString": string(ids[it])}));
+        eventually("both reports, and the first in the shared annotation", || {
+            let annotations = lab.objects(Kind::Pod).get("pod")["metadata"]["annotations"].take();
+            let mut of_files: Vec<_> = annotations.as_object()?.iter().collect();
+            of_files.retain(|(key, _)| key.starts_with("hallsync.dev/file-report."));
+            of_files.sort_by_key(|(key, _)| *key);
+            let parse =
+                |(_, text): (_, &Json)| serde_json::from_str(text.as_str().unwrap()).unwrap();
+            let reports: Vec<Json> = of_files.into_iter().map(parse).collect();
+            let has_both = reports.len() == 2 && expected.iter().all(|it| reports.contains(it));
+            (has_both && annotations[REPORT] == reports[0]["connectionString"]).then_some(())
+        });
+    };
+    wait_for_reports(["one", "two"]);
+    replace_file(&files[0], &string("three"));
+    wait_for_reports(["three", "two"]);
+    replace_file(&files[1], &string("four"));
+    wait_for_reports(["three", "four"]);
+
+    // One each at the start, one if they raced for the shared annotation, and one for each change.
+    monitors.iter_mut().for_each(Process::restart);
+    stays(Duration::from_secs(6), "silence", || lab.writes().len() <= 5);
 }
 
 fn it_waits_for_its_kubeconfig_and_its_rights(lab: &Lab) {

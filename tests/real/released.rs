@@ -1,4 +1,4 @@
-//! What version 0.1.0 stored and printed. The files in `tests/data/released` never change.
+//! What earlier releases stored and printed. The files in `tests/data/released` never change.
 
 use std::{
     fs,
@@ -15,6 +15,7 @@ use crate::{
 pub fn tests() -> Vec<Test> {
     tests![
         a_connection_sync_opens_whole_and_gives_the_same_json,
+        a_paused_hall_opens_whole_and_its_copies_stay_kept,
         a_discovery_record_is_still_followed,
         a_seed_journal_still_orders_its_strings,
         a_scenario_file_still_runs,
@@ -52,6 +53,42 @@ fn a_connection_sync_opens_whole_and_gives_the_same_json(lab: &Lab) {
     assert_covers(&opened, &stored, "");
     let printed = run(&mut lab.hallsync(&["status", "-n", &lab.namespace, "-o", "json"]));
     assert_covers(&printed.exited_with(1).json(), &object(lab, "status.json"), "");
+}
+
+/// Both copies hold an address that is no evidence, so only what the samples record can keep them.
+fn a_paused_hall_opens_whole_and_its_copies_stay_kept(lab: &Lab) {
+    let (etcd, team) = (lab.etcd(2), lab.team());
+    let filled_in = |name| -> Json {
+        let text = object(lab, name).to_string().replace("FIRST", &etcd.members[0].client_url());
+        serde_json::from_str(&text.replace("IDENTITY", &etcd.cluster_id())).unwrap()
+    };
+    let (syncs, stored) = (lab.objects(Kind::Sync), filled_in("paused-etcd-hall.json"));
+    let subscriber = team.config_maps.create(&filled_in("subscriber.json"));
+    let config_maps = lab.objects(Kind::ConfigMap);
+    config_maps.create(&json!({"metadata": {"name": "listed"}, "data": subscriber["data"]}));
+    syncs.create(&stored);
+    assert_covers(
+        &syncs.patch("store-a/status", &json!({"status": stored["status"]})),
+        &stored,
+        "",
+    );
+
+    let _controller = lab.controller("a");
+    let sync = Csync::named(&lab.kubernetes.api, &lab.namespace, "store-a");
+    sync.wait_for("Drifted");
+    let (status, before) = (sync.status(), &stored["status"]);
+    for field in ["paused", "interventions", "formerEndpoints"] {
+        assert_eq!(status[field], before[field], "{field}");
+    }
+    assert_covers(&status["history"][1], &before["history"][0], "history");
+    assert!(lab.copy_writes().is_empty());
+
+    syncs.annotate("store-a", "hallsync.dev/paused", Json::Null);
+    eventually_eq("the target", &etcd.endpoints(), || {
+        config_maps.get("listed")["data"]["endpoints"].take()
+    });
+    let held = || team.config_maps.get("subscribed")["data"]["endpoints"].take();
+    eventually_eq("the subscriber, with its old separator", &etcd.client_urls().join(";"), held);
 }
 
 fn a_discovery_record_is_still_followed(lab: &Lab) {

@@ -26,6 +26,13 @@ macro_rules! on_foundationdb {
     };
 }
 
+/// Tests in which the client library matters. They run as `stand_in_library` and `real_library`.
+macro_rules! on_each_library {
+    ($($test:ident),* $(,)?) => {
+        $crate::runner::Test::on_each_library(tests![$($test),*])
+    };
+}
+
 pub const EVERY_FLAVOUR: [Flavour; 3] = [Flavour::StandIn, Flavour::Fdbcli, Flavour::Library];
 
 #[derive(Clone)]
@@ -33,13 +40,14 @@ pub struct Test {
     name: String,
     body: fn(&Lab),
     flavour: Flavour,
+    has_stand_in_library: bool,
     lacks: Option<String>,
 }
 
 impl Test {
     pub fn new(module: &str, name: &str, body: fn(&Lab)) -> Self {
         let name = format!("{}::{name}", module.trim_start_matches("real::"));
-        Self { name, body, flavour: Flavour::StandIn, lacks: None }
+        Self { name, body, flavour: Flavour::StandIn, has_stand_in_library: false, lacks: None }
     }
 
     /// Skips the test unless `is_there`.
@@ -62,6 +70,15 @@ impl Test {
             .flat_map(|test| flavours.iter().map(move |&flavour| on(&test, flavour)))
             .collect()
     }
+
+    pub fn on_each_library(tests: Vec<Self>) -> Vec<Self> {
+        let real = Self::on_each(tests.clone(), &[Flavour::Library]);
+        let on_the_stand_in = |test: Self| {
+            let name = format!("{}::stand_in_library", test.name);
+            Self { name, has_stand_in_library: true, ..test }
+        };
+        tests.into_iter().map(on_the_stand_in).chain(real).collect()
+    }
 }
 
 /// Started by the first test that runs. Each test has its own namespace in it.
@@ -81,7 +98,7 @@ pub fn run(groups: impl IntoIterator<Item = Vec<Test>>) -> ExitCode {
     conclusion.exit_code()
 }
 
-fn trial(Test { name, body, flavour, lacks }: Test) -> Trial {
+fn trial(Test { name, body, flavour, has_stand_in_library, lacks }: Test) -> Trial {
     if let Some(what) = lacks {
         let name = format!("{name} (needs {what})");
         return Trial::test(name, move || Err(format!("it needs {what}").into()))
@@ -94,7 +111,11 @@ fn trial(Test { name, body, flavour, lacks }: Test) -> Trial {
         let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
         let kubernetes = shared.get_or_insert_with(|| Arc::new(Kubernetes::start())).clone();
         drop(shared);
-        body(&Lab::new(kubernetes, flavour));
+        let lab = Lab::new(kubernetes, flavour);
+        if has_stand_in_library {
+            lab.add_stand_in_library();
+        }
+        body(&lab);
         Ok(())
     })
 }

@@ -2,6 +2,12 @@
 {{- contains "hallsync" .Release.Name | ternary .Release.Name (printf "%s-hallsync" .Release.Name) | replace "." "-" -}}
 {{- end }}
 
+{{- define "hallsync.image" -}}
+{{- with .Values.image -}}
+{{ empty .digest | ternary (printf "%s:%s" .repository (.tag | default $.Chart.AppVersion)) (printf "%s@%s" .repository .digest) }}
+{{- end -}}
+{{- end }}
+
 {{- define "hallsync.selector" -}}
 app.kubernetes.io/name: hallsync
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

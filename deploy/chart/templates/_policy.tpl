@@ -1,7 +1,8 @@
 {{/*
 A policy under which some accounts change nothing of a pod but some annotations:
-(dict "root" $ "name" "applies" "annotations" "ownPodOnly" "namespaces"), where `applies` is a CEL
-condition, and no namespaces means all.
+(dict "root" $ "name" "applies" "annotations" "prefix" "ownPodOnly" "namespaces"), where `applies` is a
+CEL condition, the optional `prefix` allows every annotation that starts with it, and no namespaces
+means all.
 */}}
 {{- define "hallsync.podPolicy" -}}
 {{- $identity := list .root .name "" }}
@@ -43,7 +44,7 @@ spec:
       reason: Forbidden
     - expression: >-
         {{- include "hallsync.sameOtherAnnotations" . | nindent 8 }}
-      message: this account may change only the annotations {{ join ", " .annotations }}
+      message: this account may change only the annotations {{ join ", " .annotations }}{{ with .prefix }}, {{ . }}*{{ end }}
       # fdb-kubernetes-monitor tries again after this, and not after Forbidden.
       reason: Invalid
 {{- range $namespace := .namespaces | default (list "") }}
@@ -91,7 +92,7 @@ spec:
         false
   variables:
     - name: allowed
-      expression: "['hallsync.dev/replaced', 'hallsync.dev/kept-for']"
+      expression: "['hallsync.dev/replaced', 'hallsync.dev/repairs', 'hallsync.dev/kept-for']"
     {{- include "hallsync.annotationVariables" . | nindent 4 }}
   validations:
     - expression: "'hallsync.dev/subscribe' in oldObject.metadata.?labels.orValue({})"
@@ -102,6 +103,42 @@ spec:
         {{- include "hallsync.sameMetadata" . | nindent 8 }} &&
         {{- include "hallsync.sameOtherAnnotations" . | nindent 8 }}
       message: this account may change only a subscriber's data
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "hallsync.metadata" $identity }}
+spec:
+  policyName: {{ include "hallsync.uniqueName" $identity | quote }}
+  validationActions: [Deny]
+{{- end }}
+
+{{/*
+A policy under which some accounts write no Lease but hallsync's own: (dict "root" $ "accounts").
+*/}}
+{{- define "hallsync.leasePolicy" -}}
+{{- $name := include "hallsync.name" .root }}
+{{- $identity := list .root (printf "%s.leases" $name) "" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "hallsync.metadata" $identity }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [coordination.k8s.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [leases]
+  matchConditions:
+    - name: confined-account
+      expression: request.userInfo.username in [{{ join ", " .accounts }}]
+  validations:
+    - expression: >-
+        object.metadata.name.startsWith('hallsync-restart-') ||
+        (request.namespace == '{{ .root.Release.Namespace }}' && object.metadata.name.startsWith('{{ $name }}'))
+      message: this account may write only hallsync's own Leases
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -127,7 +164,8 @@ object.metadata.?generateName.orValue('') == oldObject.metadata.?generateName.or
 {{- end }}
 
 {{- define "hallsync.sameOtherAnnotations" -}}
-variables.after.all(key, key in variables.allowed ||
+{{- $orPrefixed := ternary (printf " || key.startsWith('%s')" .prefix) "" (hasKey . "prefix") -}}
+variables.after.all(key, key in variables.allowed{{ $orPrefixed }} ||
 (key in variables.before && variables.before[key] == variables.after[key])) &&
-variables.before.all(key, key in variables.allowed || key in variables.after)
+variables.before.all(key, key in variables.allowed{{ $orPrefixed }} || key in variables.after)
 {{- end }}

@@ -11,15 +11,15 @@
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch{{ if .Values.refreshMounts }}, patch{{ end }}]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
 {{- end }}
 
 {{- define "hallsync.rules.subscribers" }}
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [list, watch]
-- apiGroups: [events.k8s.io]
-  resources: [events]
-  verbs: [create]
 {{- include "hallsync.rules.target" . }}
 {{- end }}
 
@@ -36,9 +36,6 @@
 - apiGroups: [apps.foundationdb.org]
   resources: [foundationdbclusters/status]
   verbs: [patch]
-- apiGroups: [events.k8s.io]
-  resources: [events]
-  verbs: [create]
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [create]
@@ -56,6 +53,15 @@ RBAC cannot confine `create` to a name.
   resources: [leases]
   resourceNames: [{{ quote . }}]
   verbs: [get, list, watch, patch]
+{{- end }}
+
+{{- define "hallsync.rules.restarts" }}
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, create, patch]
 {{- end }}
 
 {{- define "hallsync.rules.secret" }}

@@ -84,10 +84,8 @@ spec:
       {{- end }}
       containers:
         - name: controller
-          {{- with $values.image }}
-          image: {{ empty .digest | ternary (printf "%s:%s" .repository (.tag | default $.Chart.AppVersion)) (printf "%s@%s" .repository .digest) | quote }}
-          imagePullPolicy: {{ .pullPolicy }}
-          {{- end }}
+          image: {{ include "hallsync.image" $ | quote }}
+          imagePullPolicy: {{ $values.image.pullPolicy }}
           args:
             - controller
             {{- with .name }}
@@ -102,6 +100,13 @@ spec:
             {{- range $values.peers }}
             - --peer-kubeconfig=/etc/hallsync/peers/{{ .name }}
             {{- end }}
+            - --peer-directory=/etc/hallsync/linked
+            {{- with $tls.secretName }}
+            - --fdb-tls-directory=/etc/hallsync/tls/{{ . }}
+            {{- range prepend ($tls.namespaces | default $hall.namespaces | default list) $.Release.Namespace | uniq }}
+            - --fdb-tls-namespace={{ include "hallsync.namespaceArgument" (list $ .) }}
+            {{- end }}
+            {{- end }}
             {{- if $values.discover.enabled }}
             - --discover
             - --discover-mode={{ $values.discover.mode }}
@@ -109,8 +114,9 @@ spec:
             - {{ printf "--discover-selector=%s" . | quote }}
             {{- end }}
             {{- end }}
-            {{- if $values.refreshMounts }}
-            - --refresh-mounts
+            - --refresh-mounts={{ $values.refreshMounts }}
+            {{- if $values.restarts.enabled }}
+            - --restart-pods
             {{- end }}
             {{- with $values.foundationdb.logGroup }}
             - --fdb-log-group={{ . }}
@@ -131,11 +137,6 @@ spec:
                 fieldRef: {fieldPath: metadata.namespace}
             - {name: FDB_BINARY_DIR, value: /usr/bin/fdb}
             - {name: FDB_NETWORK_OPTION_EXTERNAL_CLIENT_DIRECTORY, value: /usr/bin/fdb}
-            {{- if $tls.secretName }}
-            - {name: FDB_TLS_CERTIFICATE_FILE, value: /etc/hallsync/tls/tls.crt}
-            - {name: FDB_TLS_KEY_FILE, value: /etc/hallsync/tls/tls.key}
-            - {name: FDB_TLS_CA_FILE, value: /etc/hallsync/tls/ca.crt}
-            {{- end }}
             {{- with $tls.verifyPeers }}
             - {name: FDB_TLS_VERIFY_PEERS, value: {{ quote . }}}
             {{- end }}
@@ -159,8 +160,9 @@ spec:
           volumeMounts:
             - {name: fdb-binaries, mountPath: /usr/bin/fdb, readOnly: true}
             - {name: tmp, mountPath: /tmp}
-            {{- if $tls.secretName }}
-            - {name: tls, mountPath: /etc/hallsync/tls, readOnly: true}
+            - {name: linked, mountPath: /etc/hallsync/linked, readOnly: true}
+            {{- with $tls.secretName }}
+            - {name: tls, mountPath: /etc/hallsync/tls/{{ . }}, readOnly: true}
             {{- end }}
             {{- if $values.peers }}
             - {name: peers, mountPath: /etc/hallsync/peers, readOnly: true}
@@ -174,9 +176,13 @@ spec:
         # In memory, because a probe's directory may hold a private key.
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 64Mi}
+        # `hallsync link` makes it. Until then the directory is empty.
+        - name: linked
+          secret: {secretName: hallsync-peers, optional: true}
         {{- with $tls.secretName }}
+        # Optional, so that status can name a missing Secret. A pod that waits for one says nothing.
         - name: tls
-          secret: {secretName: {{ quote . }}}
+          secret: {secretName: {{ quote . }}, optional: true}
         {{- end }}
         {{- with $values.peers }}
         - name: peers

@@ -47,6 +47,7 @@ outdated-config-map-seen while it waits for that very write, so an older value o
     "name" (printf "%s.%s" $name $account)
     "applies" (printf "request.userInfo.username == 'system:serviceaccount:' + request.namespace + ':%s'" $account)
     "annotations" $annotations
+    "prefix" "hallsync.dev/file-report."
     "ownPodOnly" true
     "namespaces" $namespaces) }}
 {{- end }}

@@ -1,6 +1,5 @@
 {{- $home := .Release.Namespace }}
-{{- /* An upgrade with --reuse-values lacks this value. */}}
-{{- $subscribers := (.Values.subscribers | default dict).enabled }}
+{{- $subscribers := .Values.subscribers.enabled }}
 {{- $accounts := list }}
 {{- $granted := dict }}
 {{- range $hall := include "hallsync.halls" . | fromJsonArray }}
@@ -29,6 +28,15 @@ kind: ServiceAccount
   {{- $_ := set $rules "" (print (get $rules "") (include "hallsync.rules.subscribers" $)) }}
   {{- $_ = set $granted (printf "system:serviceaccount:%s:%s" $home .object) (concat .namespaces $.Values.targetNamespaces) }}
 {{- end }}
+{{- if $.Values.restarts.enabled }}
+  {{- $namespaces := $.Values.restarts.namespaces | default (concat .namespaces $.Values.targetNamespaces | uniq) }}
+  {{- if not $namespaces }}
+    {{- fail "restarts.enabled needs restarts.namespaces: the right to evict pods is never granted in the whole cluster" }}
+  {{- end }}
+  {{- range $namespaces }}
+    {{- $_ := set $rules . (print (get $rules .) (include "hallsync.rules.restarts" $)) }}
+  {{- end }}
+{{- end }}
 {{- range $secret := $.Values.secrets }}
   {{- range list .namespace | compact | default $hall.namespaces | default (list $home) }}
     {{- /* A Secret in another hall's namespace is that hall's. */}}
@@ -44,6 +52,10 @@ kind: ServiceAccount
     {{- include "hallsync.grant" (dict "root" $ "name" $hall.object "namespace" $namespace "rules" $text "account" $hall.object) }}
   {{- end }}
 {{- end }}
+{{- end }}
+
+{{- if and .Values.restarts.enabled .Values.admissionPolicy.enabled }}
+  {{- include "hallsync.leasePolicy" (dict "root" $ "accounts" $accounts) }}
 {{- end }}
 
 {{- if and .Values.refreshMounts .Values.admissionPolicy.enabled }}

@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [pods]
@@ -22,7 +22,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -38,7 +38,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -81,10 +81,10 @@ spec:
       message: this account may change only a pod's annotations
       reason: Forbidden
     - expression: >-
-        variables.after.all(key, key in variables.allowed ||
+        variables.after.all(key, key in variables.allowed || key.startsWith('hallsync.dev/file-report.') ||
         (key in variables.before && variables.before[key] == variables.after[key])) &&
-        variables.before.all(key, key in variables.allowed || key in variables.after)
-      message: this account may change only the annotations hallsync.dev/connection-string, hallsync.dev/file-problem, hallsync.dev/repaired-at, foundationdb.org/outdated-config-map-seen, foundationdb.org/cluster-file-change, foundationdb.org/launcher-current-configuration, foundationdb.org/launcher-environment
+        variables.before.all(key, key in variables.allowed || key.startsWith('hallsync.dev/file-report.') || key in variables.after)
+      message: this account may change only the annotations hallsync.dev/connection-string, hallsync.dev/file-problem, hallsync.dev/repaired-at, foundationdb.org/outdated-config-map-seen, foundationdb.org/cluster-file-change, foundationdb.org/launcher-current-configuration, foundationdb.org/launcher-environment, hallsync.dev/file-report.*
       # fdb-kubernetes-monitor tries again after this, and not after Forbidden.
       reason: Invalid
 ---
@@ -95,7 +95,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hallsync
     app.kubernetes.io/instance: "hallsync"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: "hallsync.monitor.fdb-kubernetes.fdb"
   validationActions: [Deny]

@@ -1,68 +1,32 @@
-//! Applications' copies as `check` shows them: who uses each, what mends it, and what keeps it right.
+//! Applications' copies as `check` shows them: the pods that use each, how to mend it, and how to
+//! subscribe it.
 
 use std::{collections::BTreeSet, rc::Rc};
 
 use super::{
-    audit::Audited,
-    grouping,
     inventory::{Inventory, Literal},
-    subject::Subject,
+    judged::{Judged, JudgedKey},
 };
 use crate::{
-    api::{
-        ConnectionSync, SUBSCRIBE_LABEL, TargetState, TargetStatus, annotation,
-        default_database_name, namespace_of,
-    },
-    cli::{
-        overview::FoundCopy,
-        sites::{self, Remarks, Site, Sites, as_yours},
-    },
-    model::{Delivery, Entry, Kind, Place},
+    api::{ConnectionSync, Delivery, SUBSCRIBE_LABEL, TargetState, annotation, namespace_of},
+    cli::{overview::FoundCopy, sites::SiteFlags},
+    model::{Entry, Kind, Place, ROLLED_KINDS},
     support::text::shell_word,
-    value::{Answer, Span},
+    value::{DoubtKind, Format},
 };
 
-/// The kinds whose pods `kubectl set env` replaces.
-const ROLLED: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
-
-/// They only refine the advice for a copy, so it is no matter if they cannot be listed.
-pub async fn installed(sites: &[Site<'_>], inventory: &Inventory) -> Vec<ConnectionSync> {
-    if inventory.copies.is_empty() {
-        return Vec::new();
-    }
-    let listed = sites::syncs(sites, &mut Remarks::default()).await;
-    listed.into_iter().map(|(_, sync)| sync).collect()
-}
-
-/// What a team must name to subscribe to one database.
-pub struct Subscription<'a> {
+/// The database name and the namespaces that a ConfigMap must give in order to subscribe.
+pub struct SubscriptionAdvice<'a> {
     database: String,
     namespaces: BTreeSet<&'a str>,
 }
 
-impl<'a> Subscription<'a> {
-    /// With no ConnectionSync yet, it is what discovery would make.
-    pub fn to(halls: &'a [Audited], installed: &'a [ConnectionSync]) -> Self {
-        let serves = |sync: &&ConnectionSync| {
-            let pinned = sync.status.as_ref().and_then(|status| status.identity.as_deref());
-            let is_answer = |answer: &Answer| pinned == Some(&answer.identity);
-            halls.iter().filter_map(Audited::answer).any(is_answer)
-        };
-        let syncs: Vec<_> = installed.iter().filter(serves).collect();
-        if let Some(first) = syncs.first() {
-            let namespaces = syncs.iter().map(|sync| namespace_of(sync)).collect();
-            return Self { database: first.spec.database.clone(), namespaces };
-        }
-        let operated = halls.iter().map(|hall| &hall.subject).filter(|it| it.cluster.is_some());
-        let namespaces: BTreeSet<_> = operated.clone().map(Subject::namespace).collect();
-        let is_labelled = operated.clone().any(|it| it.label().is_some());
-        let name = grouping::name(halls);
-        let database = match namespaces.first() {
-            Some(namespace) if !is_labelled => default_database_name(namespace, &name),
-            _ if name.is_empty() => "DATABASE".to_owned(),
-            _ => name,
-        };
-        Self { database, namespaces }
+impl<'a> SubscriptionAdvice<'a> {
+    /// `None` unless a hall of the database admits subscribers, since the label would do nothing.
+    pub fn to(syncs: &[&'a ConnectionSync]) -> Option<Self> {
+        let mut admitting = syncs.iter().filter(|sync| sync.spec.subscribers.is_some()).peekable();
+        let database = admitting.peek()?.spec.database.clone();
+        Some(Self { database, namespaces: admitting.map(|sync| namespace_of(sync)).collect() })
     }
 
     fn commands(&self, place: &Place, entry: &Entry, kubectl: &str) -> Vec<String> {
@@ -83,74 +47,76 @@ impl<'a> Subscription<'a> {
     }
 }
 
-/// The listed targets of `audited`, without the commands that mend them.
-pub fn of_targets(
-    audited: &Audited,
-    inventory: &Inventory,
-    subscription: &Subscription<'_>,
-    sites: &Sites,
-) -> Vec<FoundCopy> {
-    let (subject, context) = (&audited.subject, audited.subject.context.as_deref());
-    let describe = |(place, row): (Place, &TargetStatus)| {
-        let users = inventory.users_of(context, &place);
-        let mut copy = FoundCopy::new(place.label(""), context, row.state);
-        copy.generation_id.clone_from(&row.generation_id);
-        copy.message = row.message.as_deref().map(as_yours);
-        copy.set_users(
-            users.iter().map(|user| &*user.pod.name),
-            users.iter().filter_map(|user| user.workload.as_deref()),
-        );
-        let mut deliveries = users.iter().flat_map(|user| user.pod.deliveries_of(&place));
-        if row.state == TargetState::Stale && deliveries.any(|how| how != Delivery::Volume) {
-            copy.cure = Some(
-                "restart the pods that take it by subPath or as a variable, and mount it whole"
-                    .into(),
-            );
-        }
-        if let (TargetState::Stale, Some(Ok(Some(entry)))) =
-            (row.state, subject.entries.get(&place))
-        {
-            copy.subscribe = subscription.commands(&place, entry, &sites.kubectl(context));
-        }
-        copy
-    };
-    Place::listed_by(&subject.sync).zip(&audited.status.targets).map(describe).collect()
+fn found_copy(name: String, context: Option<&str>, judged: &Judged) -> FoundCopy {
+    let mut copy = FoundCopy::new(name, context, judged.row.state);
+    copy.generation_id.clone_from(&judged.row.generation_id);
+    copy.message.clone_from(&judged.row.message);
+    copy
 }
 
-/// `span` is the part of the variable that is this database's, unless there are several.
-pub fn of_literal(
-    (literal, pods): (&Literal, &Vec<Rc<str>>),
-    span: Option<&Span<'_>>,
-    answer: Option<&Answer>,
-    sites: &Sites,
+/// Describes a copy in a key of a ConfigMap or a Secret. The caller adds the command that mends it.
+pub fn of_key(
+    context: Option<&str>,
+    JudgedKey { place, entry, judged, .. }: &JudgedKey,
+    inventory: &Inventory,
+    subscription: Option<&SubscriptionAdvice<'_>>,
+    kubectl: &str,
 ) -> FoundCopy {
-    let Literal { context, namespace, workload, variable } = literal;
-    let (kind, name) = workload.split_once('/').unwrap_or_default();
-    let label = format!("{}/{namespace}/{name}:{}", kind.to_lowercase(), variable.name);
-    let state = match answer {
-        Some(answer) if span.is_some_and(|it| it.value == answer.string.value) => {
-            TargetState::InSync
-        }
-        Some(_) => TargetState::Stale,
-        None => TargetState::Unknown,
-    };
-    let mut copy = FoundCopy::new(label, context.as_deref(), state);
-    copy.generation_id = span.and_then(|span| span.value.generation.clone());
-    copy.set_users(pods.iter().map(|pod| &**pod), (kind != "Pod").then_some(&**workload));
-    if state != TargetState::InSync {
+    let mut copy = found_copy(place.full_label(), context, judged);
+    let users = inventory.users_of(context, place);
+    copy.set_users(
+        users.iter().map(|user| &*user.pod.name),
+        users.iter().filter_map(|user| user.pod.owner.as_deref()),
+    );
+    if judged.doubt == Some(DoubtKind::NoEvidence) {
+        let target = shell_word(&copy.name);
         copy.cure = Some(format!(
-            "take it out of the variable {}, which never refreshes, and mount a ConfigMap labelled {SUBSCRIBE_LABEL}",
-            variable.name
+            "ask its owner which database it is for. Only if it is this one, check again with \
+             --target {target} --adopt, which prints the command that mends it"
         ));
     }
-    // The rest of a longer value may hold a password.
-    let plain = span.filter(|span| span.as_str() == variable.value.trim());
-    if let Some(new) = answer.and_then(|answer| plain?.replace(&answer.string, None).ok())
-        && state == TargetState::Stale
-        && ROLLED.contains(&kind)
+    if let (TargetState::Stale, Some(entry)) = (copy.state, entry) {
+        let mut deliveries = users.iter().flat_map(|user| user.pod.deliveries_of(place));
+        let cure = "restart the pods that take it by subPath or as a variable, and mount it whole";
+        copy.cure = deliveries.any(|how| how > Delivery::Volume).then(|| cure.into());
+        copy.subscribe =
+            subscription.map(|it| it.commands(place, entry, kubectl)).unwrap_or_default();
+    }
+    copy
+}
+
+pub fn of_literal(
+    (literal, pods): (&Literal, &Vec<Rc<str>>),
+    judged: &Judged,
+    sites: &SiteFlags,
+) -> FoundCopy {
+    let Literal { context, namespace, workload, setting } = literal;
+    let (kind, name) = workload.split_once('/').unwrap_or_default();
+    let (key, place) = if setting.is_variable {
+        (setting.name.clone(), format!("the variable {}", setting.name))
+    } else {
+        let (field, container) = (&setting.name, &setting.container);
+        (format!("{container}.{field}"), format!("the {field} of container {container}"))
+    };
+    let label = format!("{}/{namespace}/{name}:{key}", kind.to_lowercase());
+    let mut copy = found_copy(label, context.as_deref(), judged);
+    copy.set_users(pods.iter().map(|pod| &**pod), (kind != "Pod").then_some(&**workload));
+    if copy.state != TargetState::InSync {
+        copy.cure = Some(format!(
+            "take it out of {place}, which never refreshes, and mount a ConfigMap that hallsync keeps"
+        ));
+    }
+    // Print a command only if the value is the string alone: anything more may hold a password.
+    let is_plain =
+        [Format::ClusterFile, Format::Endpoints].iter().any(|it| it.parse(&setting.value).is_ok())
+            && !setting.value.contains('#');
+    if let Some(repair) = &judged.repair
+        && setting.is_variable
+        && is_plain
+        && ROLLED_KINDS.contains(&kind)
     {
-        let setting = format!("{}={}", variable.name, new.trim());
-        let words = ["-n", namespace, "set", "env", workload, "-c", &variable.container, &setting];
+        let pair = format!("{}={}", setting.name, repair.text.trim());
+        let words = ["-n", namespace, "set", "env", workload, "-c", &setting.container, &pair];
         let kubectl = sites.kubectl(context.as_deref());
         copy.commands.push(format!("{kubectl} {}", words.map(shell_word).join(" ")));
     }

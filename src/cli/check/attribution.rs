@@ -1,69 +1,85 @@
-//! Which of the audited databases a string that was found belongs to.
+//! An index of the audited databases that a text might belong to. It only saves judging every copy
+//! against every database: the judge still decides whose the copy is.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::audit::Audited;
-use crate::value::{Format, Value, mentions};
+use super::grouping::AuditedDatabase;
+use crate::{
+    model::Home,
+    value::{Evidence, mentions},
+};
 
-/// What tells apart databases that share a description, the surest first.
+/// The most databases that one clue may yield for one description.
+const MAX_CANDIDATES: usize = 16;
+
 #[derive(PartialEq, Eq, Hash)]
-enum Clue {
-    Generation(String),
-    Coordinator(String),
-    Home(Option<String>, String),
+enum OwnerClue<'a> {
+    /// A generation ID or a coordinator.
+    Known(String),
+    Home(Home<'a>),
     None,
 }
 
-pub enum Owner {
-    /// By its place among the groups.
-    One(usize),
-    Several,
-    Nobody,
+/// The indices of the databases that have each description and clue.
+pub struct Attribution<'a>(HashMap<(&'a str, OwnerClue<'a>), BTreeSet<usize>>);
+
+/// Each `description:ID` in `text` that may begin a connection string, even one that is cut short.
+fn heads(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    text.match_indices(':').filter_map(|(at, _)| {
+        let (before, after) = (text[..at].trim_end_matches('\\'), &text[at + 1..]);
+        let earlier = before.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        // The `n` of an escaped line break is no part of the description.
+        let description = before.get(earlier.len() + usize::from(earlier.ends_with('\\'))..)?;
+        let rest = after.trim_start_matches(|c: char| c.is_ascii_alphanumeric());
+        let id = &after[..after.len() - rest.len()];
+        let is_a_port = id.bytes().all(|byte| byte.is_ascii_digit());
+        let is_a_head = rest.starts_with('@') || (!is_a_port && rest.trim_start().is_empty());
+        (is_a_head && !description.is_empty()).then_some((description, id))
+    })
 }
 
-pub struct Attribution {
-    /// By description and clue.
-    groups: HashMap<(String, Clue), BTreeSet<usize>>,
+/// Whether a key's value is worth keeping until the databases have answered.
+pub fn may_hold_a_string(key: Option<&str>, text: &str) -> bool {
+    key.is_some() && heads(text).next().is_some()
 }
 
-/// Each string in `text`, whichever database it names.
-pub fn values_in(text: &str) -> Vec<Value> {
-    match Format::ClusterFile.parse(text) {
-        Ok(parsed) => vec![parsed.value],
-        Err(_) => mentions(text).collect(),
-    }
-}
-
-fn clues(value: &Value, (context, namespace): (Option<&str>, &str)) -> Vec<(String, Clue)> {
-    let generation = value.generation.iter().cloned().map(Clue::Generation);
-    let coordinators = value.members.iter().cloned().map(Clue::Coordinator);
-    let rest = [Clue::Home(context.map(Into::into), namespace.to_owned()), Clue::None];
-    let all = generation.chain(coordinators).chain(rest);
-    all.filter_map(|clue| Some((value.description.clone()?, clue))).collect()
-}
-
-impl Attribution {
-    pub fn new(groups: &[Vec<Audited>]) -> Self {
-        let mut by_clue = HashMap::<_, BTreeSet<_>>::new();
-        for (index, group) in groups.iter().enumerate() {
-            for hall in group {
-                for clue in hall.strings().flat_map(|value| clues(&value, hall.subject.home())) {
-                    by_clue.entry(clue).or_default().insert(index);
+impl<'a> Attribution<'a> {
+    pub fn new(databases: impl Iterator<Item = (&'a AuditedDatabase, &'a Evidence)>) -> Self {
+        let mut index = HashMap::<_, BTreeSet<_>>::new();
+        for (database, (group, evidence)) in databases.enumerate() {
+            for description in &evidence.descriptions {
+                let known =
+                    evidence.ids.iter().chain(&evidence.addresses).cloned().map(OwnerClue::Known);
+                let homes = group.halls.iter().map(|hall| OwnerClue::Home(hall.found_hall.home()));
+                for clue in known.chain(homes).chain([OwnerClue::None]) {
+                    index.entry((&**description, clue)).or_default().insert(database);
                 }
             }
         }
-        Self { groups: by_clue }
+        Self(index)
     }
 
-    /// `home` is the context and namespace that it was found in.
-    pub fn owner(&self, value: &Value, home: (Option<&str>, &str)) -> Owner {
-        let mut owner = Owner::Nobody;
-        for groups in clues(value, home).iter().filter_map(|clue| self.groups.get(clue)) {
-            match groups.first() {
-                Some(&only) if groups.len() == 1 => return Owner::One(only),
-                _ => owner = Owner::Several,
+    /// For each description in `text`, which was found at `home`, the databases that it may mean.
+    pub fn candidates(&self, text: &'a str, home: Home<'a>) -> Vec<BTreeSet<usize>> {
+        let mut clues = BTreeMap::<&str, BTreeSet<String>>::new();
+        for (description, id) in heads(text) {
+            if self.0.contains_key(&(description, OwnerClue::None)) {
+                clues.entry(description).or_default().insert(id.to_owned());
             }
         }
-        owner
+        let coordinators: BTreeSet<_> = mentions(text).flat_map(|value| value.members).collect();
+        let of_description = |(description, ids): (&'a str, BTreeSet<String>)| {
+            let having = |clue| {
+                self.0.get(&(description, clue)).into_iter().flatten().copied().take(MAX_CANDIDATES)
+            };
+            let known = ids.union(&coordinators).cloned().map(OwnerClue::Known).flat_map(having);
+            let surest_first: [BTreeSet<_>; 3] = [
+                known.collect(),
+                having(OwnerClue::Home(home)).collect(),
+                having(OwnerClue::None).collect(),
+            ];
+            surest_first.into_iter().find(|found| !found.is_empty())
+        };
+        clues.into_iter().filter_map(of_description).collect()
     }
 }

@@ -1,57 +1,137 @@
-//! The controller's reconcile, over objects that are already read and cannot be written.
+//! Asking one hall's database, by the controller's ways in, and judging the operator's copies.
 
-use std::{rc::Rc, time::Duration};
+use std::{collections::BTreeMap, rc::Rc};
 
-use super::subject::Subject;
+use super::{
+    found_hall::{FoundHall, text_of},
+    judged::{JudgedKey, Reference},
+};
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, Selector, name_of, namespace_of},
-    cli::sites::Sites,
-    model::{
-        Action, ApiError, Cluster, Context, Database, Entry, Freshness, Kubernetes, Peer, Place,
-        Pod, PodFilter, Read, Reconciled, Reply, Subscriber, Survey, Write,
-    },
-    reconcile::{Memory, reconcile, schedule::Attempt},
+    api::TargetState,
+    cli::sites::{SiteFlags, explain},
+    model::{Database, HallIdentity, NoAnswer, Origin, Pin, Pod, Probe, Reached, Way},
+    reconcile::{Asker, Ways, dial, objection_by_description},
     source::{
         Connection, Credentials, Sources,
         foundationdb::{ClientFlags, InPod},
     },
-    support::clock::{Clock, Now, SystemClock},
-    value::{Answer, Value},
+    support::clock::SystemClock,
+    value::{Answer, Basis, Evidence, Format},
 };
 
-/// A reconcile starts over when the database changes under it.
+/// An audit starts over when the database changes under it.
 const ATTEMPTS: usize = 3;
 const MAX_PODS_TRIED: usize = 4;
-const NOT_ASKED: &str = "with --from-file, it is not asked";
 
-/// A subject, and what a reconcile made of it.
+/// A hall, with its database's answer and the verdicts on its copies.
 pub struct Audited {
-    pub subject: Subject,
-    pub status: ConnectionSyncStatus,
-    /// The way in that worked, and the answer.
-    pub reached: Option<(Rc<str>, Rc<Answer>)>,
-    /// What a controller in Repair mode would write, in order.
-    pub suggested: Vec<Write>,
+    pub found_hall: FoundHall,
+    pub reached: Result<Rc<Reached>, Rc<NoAnswer>>,
+    /// With no answer, this is only what the hall's own copies and seeds say.
+    pub evidence: Evidence,
+    pub copies: Vec<JudgedKey>,
+    /// Someone is editing the addresses, and not every coordinator can be reached yet.
+    pub is_being_edited: bool,
+    /// The string in the operator's status no longer reaches the database.
+    pub is_stranded: bool,
 }
 
 impl Audited {
     pub fn answer(&self) -> Option<&Answer> {
-        self.reached.as_ref().map(|(_, answer)| &**answer)
+        Some(&self.reached.as_ref().ok()?.reply.answer)
     }
 
-    /// Every string that its database is known by.
-    pub fn strings(&self) -> impl Iterator<Item = Value> {
-        self.answer()
-            .map(|answer| answer.string.value.clone())
-            .into_iter()
-            .chain(self.subject.strings())
+    /// The answer, unless it is from an etcd cluster that is still being founded.
+    pub fn published(&self) -> Option<&Answer> {
+        self.answer().filter(|answer| answer.awaiting.is_none())
+    }
+
+    /// The hall's input to `group_halls`. The identity in its answer stands in for a pin, and its
+    /// database label and `description` are its names.
+    pub fn identity<'a>(&'a self, description: Option<&'a str>) -> HallIdentity<'a> {
+        HallIdentity {
+            names: self.found_hall.label().into_iter().chain(description).collect(),
+            home: self.found_hall.home(),
+            pin: self.answer().map(|answer| match answer.description() {
+                // FoundationDB 7.1 reports no cluster ID, so its description stands in for one.
+                Some(description) if description == answer.identity => {
+                    Pin::Description(description)
+                }
+                _ => Pin::ClusterId(&answer.identity),
+            }),
+            generations: self.evidence.ids.iter().map(String::as_str).collect(),
+            ..HallIdentity::default()
+        }
+    }
+
+    /// Builds the audit of another hall from this one's answer. `copies` must have been read before
+    /// that answer, and judged against it.
+    pub fn sharing_its_answer(&self, found_hall: FoundHall, copies: Vec<JudgedKey>) -> Self {
+        let (reached, evidence) = (self.reached.clone(), self.evidence.clone());
+        Self { found_hall, reached, evidence, copies, is_being_edited: false, is_stranded: false }
+    }
+
+    fn new(found_hall: FoundHall, reached: Result<Reached, NoAnswer>) -> Self {
+        let mut evidence = Evidence::default();
+        let operators = found_hall.operators_copies();
+        // Whoever passes --seed says that the string is this database's.
+        found_hall.source.seeds().iter().for_each(|seed| evidence.add_text(seed));
+        match &reached {
+            Ok(reached) => {
+                evidence.add_text(&reached.way.text);
+                evidence.add_answer(&reached.reply.answer);
+            }
+            Err(_) => operators.iter().for_each(|(_, read)| evidence.add_text(text_of(read))),
+        }
+        let answer = reached.as_ref().ok().map(|reached| &*reached.reply.answer);
+        let reference = Reference { evidence: &evidence, answer, basis: Basis::Operator };
+        let judge = |(place, read)| reference.judge_key(place, Format::ClusterFile, read);
+        let copies = operators.into_iter().map(judge).collect();
+        let reached = reached.map(Rc::new).map_err(Rc::new);
+        Self { found_hall, reached, evidence, copies, is_being_edited: false, is_stranded: false }
+    }
+
+    /// Dials each stale string before a command to overwrite it is printed, since someone may be
+    /// editing the operator's copies, or have pointed them at a second database. Returns `None` if
+    /// the database changed meanwhile.
+    async fn probe_stale_copies(&mut self, connection: &Connection) -> Option<()> {
+        let Ok(reached) = &self.reached else { return Some(()) };
+        let answer = &reached.reply.answer;
+        self.is_being_edited = self.copies.iter().any(|it| it.judged.is_hand_edit_of(answer))
+            && !connection.reaches_every_coordinator(answer).await;
+        if self.is_being_edited {
+            return Some(());
+        }
+        let mut probes = BTreeMap::from([(reached.way.text.to_string(), Probe::SameDatabase)]);
+        let stale = self.copies.iter_mut().filter(|copy| copy.judged.stale_value.is_some());
+        for copy in stale {
+            let text = copy.text().to_owned();
+            if !probes.contains_key(&text) {
+                probes.insert(text.clone(), dial(&SystemClock, connection, reached, &text).await?);
+            }
+            match probes.get(&text)? {
+                Probe::OtherDatabase(second) => {
+                    copy.judged.mark(TargetState::OtherDatabase, second.to_string());
+                    copy.judged.row.leads_to = Some(second.clone());
+                }
+                // Anyone may have edited the ConfigMap, so a dead string there proves nothing.
+                Probe::Unreachable { .. } if !copy.is_operators_status() => {}
+                // The string leads to this database, or is in the status that only its operator
+                // writes. Either way, an application that has it too has an old string of ours.
+                probe => {
+                    self.is_stranded |= *probe != Probe::SameDatabase;
+                    self.evidence.add_text(&text);
+                }
+            }
+        }
+        Some(())
     }
 }
 
 pub struct Auditor<'a> {
     /// Set to ask from inside the database's pods.
-    exec: Option<&'a Sites>,
-    /// `None` dials nothing.
+    exec: Option<&'a SiteFlags>,
+    /// The database clients. `None` for an offline audit (`--from-file`).
     sources: Option<Rc<Sources>>,
     credentials: Credentials,
 }
@@ -60,7 +140,7 @@ impl<'a> Auditor<'a> {
     pub fn dialling(
         credentials: Credentials,
         clients: &ClientFlags,
-        exec: Option<&'a Sites>,
+        exec: Option<&'a SiteFlags>,
     ) -> Self {
         Self { exec, sources: Some(Sources::new(clients)), credentials }
     }
@@ -69,18 +149,18 @@ impl<'a> Auditor<'a> {
         Self { exec: None, sources: None, credentials: Credentials::default() }
     }
 
-    pub fn connection(&self, subject: &Subject) -> Result<Connection, String> {
+    pub fn connection(&self, found_hall: &FoundHall) -> Result<Connection, String> {
         let version =
-            subject.cluster.as_ref().and_then(|cluster| cluster.running_version.as_deref());
-        let sources = self.sources.as_ref().ok_or(NOT_ASKED)?;
+            found_hall.cluster.as_ref().and_then(|cluster| cluster.running_version.as_deref());
+        let sources = self.sources.as_ref().ok_or("with --from-file, it is not asked")?;
         let mut connection =
-            sources.connection(&subject.sync, version, self.credentials.clone())?;
+            sources.connection_to(&found_hall.source, version, self.credentials.clone())?;
         if let Some(sites) = self.exec {
-            let mut pods = subject.pods.clone().map_err(|error| error.to_string())?;
-            // One with no address has not started.
+            let mut pods = found_hall.pods.clone().map_err(|error| explain(&error))?;
+            // Try pods with an address first, since the others have not started.
             pods.sort_by_key(|pod| pod.addresses.is_empty());
             let in_pod = |pod: &Rc<Pod>| InPod {
-                flags: sites.kubectl_flags(subject.context.as_deref()),
+                flags: sites.kubectl_flags(found_hall.context.as_deref()),
                 namespace: pod.namespace.to_string(),
                 name: pod.name.to_string(),
             };
@@ -92,153 +172,47 @@ impl<'a> Auditor<'a> {
         Ok(connection)
     }
 
-    /// `guide` is a hall of the same database, whose verified string becomes one more way in.
-    pub async fn audit(&self, subject: Subject, guide: Option<ConnectionSync>) -> Audited {
-        let peers = guide.into_iter().map(|mut sync| {
-            // A first answer may come only through a neighbour, so the guide poses as one.
-            let name = format!("{}/{}", namespace_of(&sync), name_of(&sync));
-            sync.metadata.name = Some(name);
-            sync.metadata.namespace.clone_from(&subject.sync.metadata.namespace);
-            Peer { sync: Rc::new(sync), remote: None, is_named: false }
-        });
-        let peers = peers.collect();
-        let database =
-            self.connection(&subject).map(|connection| Asked { connection, heard: None });
-        Box::pin(judge(subject, peers, database)).await
-    }
-
-    /// By the answer that `guide` got after `subject` was read.
-    pub async fn audit_by(&self, guide: Option<&Audited>, subject: Subject) -> Audited {
-        let database = guide.ok_or(NOT_ASKED.to_owned()).and_then(|guide| {
-            let heard = guide.reached.as_ref().map(|(_, answer)| answer.clone());
-            Ok(Asked { connection: self.connection(&guide.subject)?, heard })
-        });
-        judge(subject, Vec::new(), database).await
-    }
-}
-
-async fn judge(subject: Subject, peers: Vec<Peer>, database: Result<Asked, String>) -> Audited {
-    let context = ReadOnly { subject: &subject, peers, database };
-    for _ in 0..ATTEMPTS {
-        let result =
-            Box::pin(reconcile(&context, &mut Memory::default(), Attempt::default())).await;
-        if let Ok(Some(Reconciled { plan, report, .. })) = result
-            && let Some(status) = report.status
-        {
-            let suggested = if let Action::Suggest(chains) = plan.action {
-                chains.concat()
-            } else {
-                Vec::new()
-            };
-            return Audited { subject, status, reached: report.following, suggested };
+    /// Asks the hall's database and judges the operator's copies. `guide` is a way in to try first,
+    /// taken from another hall of the same database.
+    pub async fn audit(&self, found_hall: FoundHall, guide: Option<Way>) -> Audited {
+        let connection = match self.connection(&found_hall) {
+            Ok(connection) => connection,
+            Err(why) => return Audited::new(found_hall, Err(NoAnswer::because(why))),
+        };
+        for _ in 0..ATTEMPTS {
+            let reached = Box::pin(ask(&connection, &found_hall, guide.clone())).await;
+            let mut audited = Audited::new(found_hall.clone(), reached);
+            if Box::pin(audited.probe_stale_copies(&connection)).await.is_some() {
+                return audited;
+            }
         }
+        Audited::new(found_hall, Err(NoAnswer::because("it kept changing while it was asked")))
     }
-    let (status, reached, suggested) = Default::default();
-    Audited { subject, status, reached, suggested }
 }
 
-#[derive(Clone)]
-struct Asked {
-    connection: Connection,
-    /// An answer that is recent enough, and spares a thousand copies a thousand dials.
-    heard: Option<Rc<Answer>>,
-}
+async fn ask(
+    connection: &Connection,
+    found_hall: &FoundHall,
+    guide: Option<Way>,
+) -> Result<Reached, NoAnswer> {
+    let mut ways = Ways::new(found_hall.source.kind());
+    guide.iter().for_each(|way| ways.add(&way.origin, &way.text));
+    for (place, read) in found_hall.operators_copies() {
+        ways.add(&Origin::Copy(place.label(found_hall.namespace())), text_of(read));
+    }
+    let earlier_failures = 0;
+    ways.add_pod_reports(found_hall.pods.as_deref().unwrap_or_default(), earlier_failures);
+    let ways = ways.ending_with_seeds(found_hall.seeds());
 
-impl Database for Asked {
-    async fn ask(&self, way: &str) -> Result<Reply, String> {
-        match &self.heard {
-            Some(answer) => Ok(Reply { answer: answer.clone(), client: "".into() }),
-            None => self.connection.ask(way).await,
+    let own = found_hall.own_description();
+    let objection = |way: &Way, _: &Answer| objection_by_description(own.as_deref()?, way);
+    let asker = Asker { clock: &SystemClock, database: connection, objection: &objection };
+    match ways.first() {
+        // No operator says which database is meant, so all the ways in must agree.
+        _ if found_hall.cluster.is_none() => asker.ask_all(ways).await,
+        Some(first) if own.is_some() => asker.race(first.clone(), || ways.clone()).await,
+        _ => {
+            Err(NoAnswer::because("the operator's copies do not say which database is this hall's"))
         }
-    }
-
-    async fn diagnose(&self, way: &str) -> Option<String> {
-        self.connection.diagnose(way).await
-    }
-
-    async fn reaches_every_coordinator(&self, answer: &Answer) -> bool {
-        self.connection.reaches_every_coordinator(answer).await
-    }
-}
-
-struct ReadOnly<'a> {
-    subject: &'a Subject,
-    peers: Vec<Peer>,
-    database: Result<Asked, String>,
-}
-
-impl Clock for ReadOnly<'_> {
-    fn now(&self) -> Now {
-        SystemClock.now()
-    }
-
-    async fn sleep(&self, duration: Duration) {
-        SystemClock.sleep(duration).await;
-    }
-}
-
-impl Kubernetes for ReadOnly<'_> {
-    async fn sync(&self, _: Freshness) -> Read<ConnectionSync> {
-        Ok(Some(Rc::new(self.subject.sync.clone())))
-    }
-
-    async fn cluster(&self, _: &Place, _: Freshness) -> Read<Cluster> {
-        Ok(self.subject.cluster.clone())
-    }
-
-    async fn entry(&self, place: &Place, _: Freshness) -> Read<Entry> {
-        self.subject.entries.get(place).cloned().unwrap_or(Ok(None))
-    }
-
-    fn pods(&self, _: &str, filter: &PodFilter) -> Result<Option<Vec<Rc<Pod>>>, ApiError> {
-        match filter {
-            PodFilter::Labelled(_) => self.subject.pods.clone().map(Some),
-            PodFilter::Mounting(_) => Ok(Some(Vec::new())),
-        }
-    }
-
-    fn subscribers(
-        &self,
-        _: &ConnectionSync,
-        _: &Selector,
-    ) -> Result<Option<Vec<Subscriber>>, ApiError> {
-        Ok(Some(Vec::new()))
-    }
-
-    fn peers(&self, _: &ConnectionSync) -> Vec<Peer> {
-        self.peers.clone()
-    }
-
-    fn sees(&self, _: &str) -> bool {
-        true
-    }
-
-    async fn write(&self, _: &Write) -> Result<Rc<Entry>, ApiError> {
-        Err(ApiError::Refused("check writes nothing".to_owned()))
-    }
-
-    async fn write_status(
-        &self,
-        _: &ConnectionSync,
-        _: &ConnectionSyncStatus,
-    ) -> Result<(), ApiError> {
-        Ok(())
-    }
-}
-
-impl Context for ReadOnly<'_> {
-    type Database = Asked;
-
-    fn survey(&self) -> Option<Survey> {
-        None
-    }
-
-    async fn database(
-        &self,
-        _: &ConnectionSync,
-        _: Option<&str>,
-        _: Freshness,
-    ) -> Result<Asked, String> {
-        self.database.clone()
     }
 }

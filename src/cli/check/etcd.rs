@@ -2,209 +2,227 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::future::join_all;
-
 use super::{
-    applications::{self, Subscription},
+    applications::{self, SubscriptionAdvice},
     audit::{Audited, Auditor},
-    inventory::{Inventory, text_of},
-    mending,
-    subject::Subject,
-    target::Target,
+    clients,
+    etcd_lists::{format_of, may_be_a_list, names_one_member},
+    found_hall::{FoundHall, text_of},
+    grouping::AuditedDatabase,
+    installed::{self, Installed},
+    inventory::Inventory,
+    judged::Reference,
+    options::{EtcdFlags, Options},
+    report,
+    target::TargetFlag,
 };
 use crate::{
     api::{EtcdSpec, SourceSpec},
     cli::{
-        overview::{Database, FoundCopy},
-        sites::{Remarks, Sites},
+        overview::DatabaseView,
+        sites::{Remarks, Site, SiteFlags},
         terminal::with_progress,
     },
-    source::{Credentials, Observation, etcd::CredentialFlags, foundationdb::ClientFlags},
-    value::{Answer, Endpoint, Footprint, Format, Span},
+    model::{Home, Place},
+    source::Credentials,
+    support::text::some_of,
+    value::{Basis, DoubtKind, Endpoint, Evidence, Format},
 };
 
-#[derive(clap::Args)]
-#[group(id = "etcd")]
-pub struct Options {
-    /// Audit the lists of this etcd cluster in ConfigMaps, in place of FoundationDBClusters
-    #[arg(long, value_delimiter = ',', value_name = "URLS")]
-    etcd_endpoints: Vec<Endpoint>,
-
-    /// Expect learners in the lists
-    #[arg(long, requires = "etcd_endpoints")]
-    etcd_include_learners: bool,
-
-    #[command(flatten)]
-    credentials: CredentialFlags,
+/// An etcd cluster to audit, as the flags or its ConnectionSyncs describe it.
+#[derive(Default)]
+pub struct EtcdCluster {
+    pub name: String,
+    pub spec: EtcdSpec,
+    pub credentials: Credentials,
+    /// The cluster ID that its ConnectionSyncs have pinned.
+    pub identity: Option<String>,
+    /// The copies that they list, by context and place. Each is audited whatever it holds.
+    pub listed: BTreeMap<(Option<String>, Place), Format>,
+    pub notes: Vec<String>,
 }
 
-impl Options {
-    /// `None` unless etcd is to be audited.
-    pub fn credentials(&self) -> anyhow::Result<Option<Credentials>> {
-        (!self.etcd_endpoints.is_empty()).then(|| self.credentials.load()).transpose()
-    }
-
-    fn subject(&self, context: Option<&str>, namespace: &str) -> Subject {
-        let etcd = EtcdSpec {
-            endpoints: self.etcd_endpoints.iter().map(ToString::to_string).collect(),
-            include_learners: self.etcd_include_learners,
+impl EtcdCluster {
+    /// The cluster that the flags name, if they name one.
+    pub fn named_by(flags: &EtcdFlags) -> anyhow::Result<Option<Self>> {
+        if flags.etcd_endpoints.is_empty() {
+            return Ok(None);
+        }
+        let spec = EtcdSpec {
+            endpoints: flags.etcd_endpoints.iter().map(ToString::to_string).collect(),
+            include_learners: flags.etcd_include_learners,
             ..EtcdSpec::default()
         };
-        Subject::new(context, namespace, "", SourceSpec { etcd: Some(etcd), foundation_db: None })
+        let (name, credentials) = ("etcd".to_owned(), flags.credentials.load()?);
+        Ok(Some(Self { name, spec, credentials, ..Self::default() }))
     }
 
-    /// A hall with no copy.
-    fn bare_subject(&self) -> Subject {
-        let mut subject = self.subject(None, "");
-        "etcd".clone_into(&mut subject.sync.spec.hall);
-        subject
+    fn found_hall(&self) -> FoundHall {
+        FoundHall::new("etcd", SourceSpec { etcd: Some(self.spec.clone()), foundation_db: None })
+    }
+
+    fn evidence(&self, asked: &Audited, installed: &Installed) -> Evidence {
+        let given_endpoints: Vec<Endpoint> =
+            self.spec.endpoints.iter().flat_map(|it| it.parse()).collect();
+        let mut evidence = Evidence::default();
+        if asked.answer().is_none() {
+            // Without an answer, lists can only be recognised by the endpoints that the user gave,
+            // which may be members or front doors.
+            evidence.addresses.extend(given_endpoints.iter().map(ToString::to_string));
+        }
+        evidence.given_endpoints = given_endpoints;
+        installed::add_evidence(&mut evidence, &installed.serving(asked), asked.answer());
+        evidence
     }
 }
 
 pub async fn audit(
+    cluster: &EtcdCluster,
     options: &Options,
-    wanted: &Sites,
-    targets: &[Target],
-    clients: &ClientFlags,
-    credentials: Credentials,
+    sites: &[Site<'_>],
     remarks: &mut Remarks,
-) -> Vec<Database> {
-    let auditor = Auditor::dialling(credentials, clients, None);
-    let sites = wanted.connect(remarks).await;
-    // This answer only picks out the copies. They are judged by one that is asked for after them.
-    let bare = with_progress("Asking etcd", auditor.audit(options.bare_subject(), None)).await;
-    let reading = async {
-        if targets.is_empty() {
-            let marks = marks(options, bare.answer());
-            let picks = |key: Option<&str>, text: &str| is_marked(key, text, &marks, bare.answer());
-            Inventory::search(&sites, &picks, remarks).await
+) -> Option<DatabaseView> {
+    let auditor = Auditor::dialling(cluster.credentials.clone(), &options.clients, None);
+    let (targets, basis) = (&options.targets, options.basis());
+    Audit { cluster, auditor, sites: &options.sites, targets, basis }.run(sites, remarks).await
+}
+
+struct Audit<'a> {
+    cluster: &'a EtcdCluster,
+    auditor: Auditor<'a>,
+    sites: &'a SiteFlags,
+    /// The copies named with `--target`. If there are none, the audit searches the ConfigMaps.
+    targets: &'a [TargetFlag],
+    basis: Basis,
+}
+
+impl Audit<'_> {
+    async fn run(&self, sites: &[Site<'_>], remarks: &mut Remarks) -> Option<DatabaseView> {
+        let cluster = self.cluster;
+        let ask = || with_progress("Asking etcd", self.auditor.audit(cluster.found_hall(), None));
+        let installed = Installed::list(sites).await;
+        let inventory = if self.targets.is_empty() {
+            // This answer only picks out the copies. They are judged by one that is read after them.
+            let asked = ask().await;
+            let evidence = &cluster.evidence(&asked, &installed);
+            let reference =
+                Reference { evidence, answer: asked.published(), basis: Basis::Evidence };
+            let picks = |key: Option<&str>, text: &str| may_be_a_list(key, text, reference);
+            let search = Inventory::search_beside(cluster.listed.keys(), sites, &picks, remarks);
+            with_progress("Reading the ConfigMaps", search).await
         } else {
-            Inventory::named(&sites, targets, &BTreeSet::new()).await
-        }
-    };
-    let inventory = with_progress("Reading the ConfigMaps", reading).await;
-    let installed = applications::installed(&sites, &inventory).await;
-    let notes = match (inventory.copies.is_empty(), targets.is_empty()) {
-        (true, _) => {
-            Some("No ConfigMap names a member. Name a list of dead addresses with --target.")
-        }
-        (false, true) => {
-            Some("These lists were found by the members that they name. To choose, use --target.")
-        }
-        (false, false) => None,
-    };
-    let judging = async {
-        let health = async {
-            let (way, answer) = bare.reached.as_ref()?;
-            auditor.connection(&bare.subject).ok()?.observe(way, &answer.identity, &mut None).await
+            Inventory::named(sites, self.targets, &BTreeSet::new()).await
         };
-        let halls = subjects(options, &inventory, bare.answer())
-            .map(|subject| auditor.audit(subject, None));
-        futures::join!(join_all(halls), health)
-    };
-    let (halls, health) = with_progress("Comparing", judging).await;
-    let subscription = Subscription::to(&halls, &installed);
-    let listed = |hall| applications::of_targets(hall, &inventory, &subscription, wanted);
-    let literals = literals(&inventory, halls.iter().find_map(Audited::answer), wanted);
-    let copies = halls.iter().flat_map(listed).chain(literals).collect();
-    let mut database = mending::database("etcd".to_owned(), &halls, wanted);
-    database.set_copies(copies);
-    database.notes.extend(notes.map(Into::into));
-    if let Some(Observation::Members(members)) = health {
-        database.members = members;
-    }
-    vec![database]
-}
-
-/// A hall for each namespace that has a copy, and at least one.
-fn subjects(
-    options: &Options,
-    inventory: &Inventory,
-    answer: Option<&Answer>,
-) -> impl Iterator<Item = Subject> {
-    let mut subjects = BTreeMap::new();
-    for ((context, place), read) in &inventory.copies {
-        let format = format_of(place.key.as_deref(), text_of(read), answer);
-        subjects
-            .entry((context, &place.namespace))
-            .or_insert_with(|| options.subject(context.as_deref(), &place.namespace))
-            .list(place.clone(), format, read.clone());
-    }
-    let bare = subjects.is_empty().then(|| options.bare_subject());
-    subjects.into_values().chain(bare)
-}
-
-fn literals(inventory: &Inventory, answer: Option<&Answer>, sites: &Sites) -> Vec<FoundCopy> {
-    let judged = inventory.literals.iter().filter_map(|literal| {
-        let span = clients_list(&literal.0.variable.value, answer)?;
-        Some(applications::of_literal(literal, Some(&span), answer, sites))
-    });
-    judged.collect()
-}
-
-/// A member's own settings rightly name it alone, with its loopback or a Service, or the peers that
-/// it was founded with.
-fn clients_list<'a>(text: &'a str, answer: Option<&Answer>) -> Option<Span<'a>> {
-    let span = span(Format::Endpoints, text, answer)?;
-    let is_own = |url: &&String| answer.is_none_or(|answer| !answer.shared.contains(*url));
-    let urls = span.value.members.iter().filter(is_own).filter_map(|url| url.parse().ok());
-    let localities: Vec<_> = urls.map(|url: Endpoint| url.locality()).collect();
-    (localities.len() > 1 && localities.iter().min() == localities.iter().max()).then_some(span)
-}
-
-fn span<'a>(format: Format, text: &'a str, answer: Option<&Answer>) -> Option<Span<'a>> {
-    Span::find(format, text, &Footprint::default(), answer).ok()
-}
-
-fn format_of(key: Option<&str>, text: &str, answer: Option<&Answer>) -> Format {
-    let has = |format| span(format, text, answer).is_some();
-    match key {
-        None => Format::MemberMap,
-        Some(_) if has(Format::Endpoints) => Format::Endpoints,
-        Some(_)
-            if has(Format::InitialCluster) || Format::detect(text) == Format::InitialCluster =>
+        let asked = ask().await;
+        let heard = asked.answer().map(|answer| &answer.identity);
+        if let Some((heard, pinned)) = heard.zip(cluster.identity.as_ref()).filter(|(a, b)| a != b)
         {
-            Format::InitialCluster
+            let name = &cluster.name;
+            remarks.errors.push(format!(
+                "{name} is the etcd cluster {pinned}, but from here its endpoints lead to {heard}"
+            ));
+            return None;
         }
-        Some(_) => Format::Endpoints,
+        let mut database = self.describe(&asked, &inventory, &installed, remarks);
+        if let Ok(connection) = self.auditor.connection(&asked.found_hall) {
+            let ways = asked
+                .reached
+                .iter()
+                .map(|it| &*it.way.text)
+                .chain(cluster.spec.endpoints.iter().map(|it| &**it));
+            let identity = heard.or(cluster.identity.as_ref()).map_or("", String::as_str);
+            let mut roster = None;
+            let probing = connection.members_through(ways, identity, &mut roster);
+            database.set_members(with_progress("Probing the members", probing).await);
+        }
+        database.notes.extend(cluster.notes.iter().cloned());
+        Some(database)
     }
-}
 
-/// What makes a list this cluster's: an address or an ID of a member. The given endpoints count only
-/// for want of an answer, since one may be a Service, which rightly stands alone in a ConfigMap.
-fn marks(options: &Options, answer: Option<&Answer>) -> BTreeSet<(String, String)> {
-    let Some(answer) = answer else {
-        let marks =
-            options.etcd_endpoints.iter().map(|url| mark(Format::Endpoints, &url.to_string()));
-        return marks.collect();
-    };
-    let of_format = |format| {
-        let members = answer.spelled_as(format).into_iter().flat_map(|list| &list.value.members);
-        members.map(move |member| mark(format, member))
-    };
-    [Format::Endpoints, Format::InitialCluster, Format::MemberMap]
-        .into_iter()
-        .flat_map(of_format)
-        .collect()
-}
+    fn describe(
+        &self,
+        asked: &Audited,
+        inventory: &Inventory,
+        installed: &Installed,
+        remarks: &Remarks,
+    ) -> DatabaseView {
+        let evidence = &self.cluster.evidence(asked, installed);
+        let reference = Reference { evidence, answer: asked.published(), basis: self.basis };
+        let is_search = self.targets.is_empty();
 
-fn mark(format: Format, member: &str) -> (String, String) {
-    let (name, address) = member.split_once('=').unwrap_or(("", member));
-    let endpoint = address.parse::<Endpoint>().ok().filter(|_| format != Format::MemberMap);
-    (format.to_string(), endpoint.map_or_else(|| name.to_owned(), |url| url.authority()))
-}
+        // The JSON has an entry in `halls` for each namespace that has a copy.
+        let (mut by_home, mut unproven) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for (at @ (context, place), read) in &inventory.copies {
+            let listed = self.cluster.listed.get(at).copied();
+            let format =
+                listed.unwrap_or_else(|| format_of(place.key.as_deref(), text_of(read), reference));
+            let key = reference.judge_key(place, format, read);
+            if is_search && listed.is_none() && !key.judged.is_ours() {
+                unproven.push(place.full_label());
+            } else {
+                by_home.entry((context.as_deref(), &*place.namespace)).or_default().push(key);
+            }
+        }
+        let hall = |(home, copies): (Home<'_>, _)| {
+            let found_hall = FoundHall { hall: home.1.to_owned(), ..asked.found_hall.clone() };
+            asked.sharing_its_answer(found_hall.at(home), copies)
+        };
+        let has_lists = !by_home.is_empty();
+        let mut halls: Vec<_> = by_home.into_iter().map(hall).collect();
+        halls.extend(
+            (!has_lists).then(|| asked.sharing_its_answer(asked.found_hall.clone(), Vec::new())),
+        );
+        let group = AuditedDatabase::of(halls);
 
-fn is_marked(
-    key: Option<&str>,
-    text: &str,
-    marks: &BTreeSet<(String, String)>,
-    answer: Option<&Answer>,
-) -> bool {
-    let format = format_of(key, text, answer);
-    let value = format
-        .parse(text)
-        .map(|parsed| parsed.value)
-        .ok()
-        .or_else(|| clients_list(text, answer).map(|span| span.value));
-    value.is_some_and(|it| it.members.iter().any(|member| marks.contains(&mark(format, member))))
+        let syncs = installed.serving(asked);
+        let subscription = SubscriptionAdvice::to(&syncs);
+        let mut copies = Vec::new();
+        for Audited { found_hall, copies: keys, .. } in &group.halls {
+            let context = found_hall.context.as_deref();
+            let kubectl = self.sites.kubectl(context);
+            let found = |key| {
+                applications::of_key(context, key, inventory, subscription.as_ref(), &kubectl)
+            };
+            copies.extend(keys.iter().map(found));
+        }
+        for literal @ (it, _) in &inventory.literals {
+            let judged = reference.judge_text(Format::Endpoints, &it.setting.value);
+            if !judged.is_ours() {
+                unproven.extend(
+                    judged
+                        .doubt
+                        .filter(|it| *it == DoubtKind::NoEvidence)
+                        .map(|_| it.workload.clone()),
+                );
+            } else if !names_one_member(&judged, reference) {
+                copies.push(applications::of_literal(literal, &judged, self.sites));
+            }
+        }
+
+        let mut database = report::database(self.cluster.name.clone(), &group, self.sites);
+        database.unit = "namespace";
+        database.set_copies(copies);
+        let keys = group.halls.iter().flat_map(|hall| {
+            hall.copies.iter().map(|key| (hall.found_hall.context.as_deref(), key))
+        });
+        database.set_workloads(clients::workloads(
+            keys,
+            inventory,
+            reference.answer,
+            &syncs,
+            self.sites,
+        ));
+        if is_search && !has_lists && remarks.errors.is_empty() {
+            database.notes.push("No ConfigMap names a member.".into());
+        }
+        unproven.dedup();
+        if !unproven.is_empty() {
+            database.notes.push(format!(
+                "Left out, because they name no present or known former member and may be another \
+                 cluster's: {}. To mend one that is this cluster's, use --target with --adopt.",
+                some_of(unproven, 5)
+            ));
+        }
+        database
+    }
 }

@@ -1,221 +1,215 @@
 //! Judging the FoundationDB strings that were found outside the operator's copies.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::{
-    applications::{self, Subscription},
-    attribution::{Attribution, Owner, values_in},
-    audit::{Audited, Auditor},
-    commands, grouping,
-    inventory::{Inventory, text_of},
-    subject::Subject,
+    applications::{self, SubscriptionAdvice},
+    attribution::Attribution,
+    audit::Auditor,
+    clients, commands,
+    found_hall::text_of,
+    grouping::AuditedDatabase,
+    installed::{self, Installed},
+    inventory::Inventory,
+    judged::{Judged, JudgedKey, Reference},
 };
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, FoundationDbSpec, SourceSpec, TargetState},
+    api::{ConnectionSync, TargetState},
     cli::{
-        overview::FoundCopy,
-        sites::{Remarks, Sites},
+        overview::{FoundCopy, WorkloadView},
+        sites::{Remarks, SiteFlags},
     },
-    model::{Entry, Place, Read},
+    model::{Database as _, Home},
     support::text::some_of,
-    value::{Footprint, Format, Span, Value},
+    value::{Basis, DoubtKind, Evidence, Format, Value},
 };
-
-/// As many as a ConnectionSync may list.
-const MAX_TARGETS: usize = 64;
 
 pub struct Search<'a> {
     pub inventory: &'a Inventory,
-    /// The user named the copies, so each is judged, whatever it holds.
+    /// The user named the copies, so each is listed, whatever it holds.
     pub is_by_name: bool,
-    pub installed: &'a [ConnectionSync],
+    pub basis: Basis,
+    pub installed: &'a Installed,
     pub auditor: &'a Auditor<'a>,
-    pub sites: &'a Sites,
+    pub sites: &'a SiteFlags,
 }
 
-type Found<'a> = (Option<&'a str>, &'a Place, &'a Read<Entry>);
+/// What one database's applications have.
+pub struct Applications {
+    pub copies: Vec<FoundCopy>,
+    pub workloads: Vec<WorkloadView>,
+}
 
-/// One database, as far as a found copy is measured against it.
-struct Measure<'a> {
-    /// A hall that has the one answer.
-    guide: Option<&'a Audited>,
-    footprint: Footprint,
-    /// What its halls hold.
-    held: Vec<Value>,
+/// One database that a copy may belong to.
+struct Owner<'a> {
+    group: &'a AuditedDatabase,
+    evidence: Evidence,
+    syncs: Vec<&'a ConnectionSync>,
+    /// The values in its halls' copies, to compare with when the database gives no answer.
+    held: Vec<&'a Value>,
 }
 
 impl Search<'_> {
-    /// The copies of each group.
+    /// Returns what was found of each database, in the order of `groups`.
     pub async fn judge(
         &self,
-        groups: &[Vec<Audited>],
+        groups: &[AuditedDatabase],
         remarks: &mut Remarks,
-    ) -> Vec<Vec<FoundCopy>> {
-        let attribution = Attribution::new(groups);
-        let operators = groups.iter().flatten().map(|hall| &hall.subject);
-        let operators: BTreeSet<_> =
-            operators.flat_map(|it| it.entries.keys().map(|place| (it.home().0, place))).collect();
-        let mut unclaimed = Vec::new();
-        let mut owners = |label: String, home, text: &str| {
-            let found =
-                values_in(text).iter().map(|it| attribution.owner(it, home)).collect::<Vec<_>>();
-            let sure = found
-                .iter()
-                .filter_map(|it| if let Owner::One(it) = it { Some(*it) } else { None });
-            let mut owners: BTreeSet<_> = sure.collect();
-            if self.is_by_name && groups.len() == 1 {
-                owners.insert(0);
-            }
-            if owners.is_empty()
-                && (self.is_by_name || found.iter().any(|it| matches!(it, Owner::Several)))
-            {
-                unclaimed.push(label);
-            }
-            owners
-        };
+    ) -> Vec<Applications> {
+        let owners: Vec<_> = groups.iter().map(|group| Owner::new(group, self.installed)).collect();
+        let attribution = Attribution::new(owners.iter().map(|it| (it.group, &it.evidence)));
+        let halls = groups.iter().flat_map(|group| &group.halls);
+        let operators: BTreeSet<_> = halls
+            .flat_map(|hall| hall.copies.iter().map(|copy| (hall.found_hall.home().0, &copy.place)))
+            .collect();
 
-        let mut by_group = BTreeMap::<usize, (Vec<Found<'_>>, Vec<_>)>::new();
+        let mut keys: Vec<_> = groups.iter().map(|_| Vec::new()).collect();
+        let mut unclaimed = Vec::new();
         for ((context, place), read) in &self.inventory.copies {
-            let context = context.as_deref();
-            if !operators.contains(&(context, place)) {
-                for owner in owners(place.label(""), (context, &place.namespace), text_of(read)) {
-                    by_group.entry(owner).or_default().0.push((context, place, read));
-                }
+            let home = (context.as_deref(), &*place.namespace);
+            if operators.contains(&(home.0, place)) {
+                continue;
             }
-        }
-        for literal @ (it, _) in &self.inventory.literals {
-            let label = format!("{} in {}", it.variable.name, it.workload);
-            for owner in owners(label, (it.context.as_deref(), &it.namespace), &it.variable.value) {
-                by_group.entry(owner).or_default().1.push(literal);
+            let mut found = owners_of(text_of(read), home, &attribution, &owners);
+            match groups.len() {
+                1 if self.is_by_name => found = [0].into(),
+                _ if self.is_by_name && found.len() != 1 => {
+                    unclaimed.push(place.full_label());
+                    continue;
+                }
+                _ => {}
+            }
+            for index in found {
+                let key =
+                    owners[index].reference(self.basis).judge_key(place, Format::ClusterFile, read);
+                keys[index].push((home.0, key));
             }
         }
         if !unclaimed.is_empty() {
-            let list = if self.is_by_name { &mut remarks.errors } else { &mut remarks.notes };
-            list.push(format!(
-                "it cannot be told which database {} belongs to; check one database at a time",
+            remarks.errors.push(format!(
+                "hallsync cannot tell which database {} belongs to; check one database at a time",
                 some_of(unclaimed, 5)
             ));
         }
 
-        let mut copies: Vec<_> = groups.iter().map(|_| Vec::new()).collect();
-        for (index, (mut found, mut literals)) in by_group {
-            let (measure, copies) = (Measure::of(&groups[index]), &mut copies[index]);
-            found.retain(|it| self.is_by_name || !measure.has_only_logins(text_of(it.2)));
-            literals.retain(|it| !measure.has_only_logins(&it.0.variable.value));
-            let subscription = Subscription::to(&groups[index], self.installed);
-            let objects = found.chunk_by(|a, b| a.0 == b.0 && a.1.is_in_object_of(b.1));
-            for keys in objects.flat_map(|keys| keys.chunks(MAX_TARGETS)) {
-                copies.extend(self.judge_object(keys, &measure, &subscription).await);
-            }
-            copies.extend(literals.into_iter().filter_map(|literal| {
-                let text = &literal.0.variable.value;
-                let answer = measure.guide.and_then(Audited::answer);
-                let span = Span::find(Format::ClusterFile, text, &measure.footprint, answer).ok();
-                let copy = applications::of_literal(literal, span.as_ref(), answer, self.sites);
-                measure.ours_in(text).first().map(|_| measure.compared(copy, text))
-            }));
+        let mut found = Vec::new();
+        for (owner, keys) in owners.iter().zip(keys) {
+            let workloads = self.workloads(owner, &keys);
+            found.push(Applications { copies: self.describe_keys(owner, keys).await, workloads });
         }
-        copies
+        for literal @ (it, _) in &self.inventory.literals {
+            let (text, home) = (&*it.setting.value, (it.context.as_deref(), &*it.namespace));
+            for index in owners_of(text, home, &attribution, &owners) {
+                let judged =
+                    owners[index].reference(self.basis).judge_text(Format::ClusterFile, text);
+                let copy = applications::of_literal(literal, &judged, self.sites);
+                found[index].copies.push(owners[index].compared(copy, &judged));
+            }
+        }
+        found
     }
 
-    /// By the controller's rule, as if a ConnectionSync beside the object listed its keys.
-    async fn judge_object(
+    fn workloads(
         &self,
-        keys: &[Found<'_>],
-        measure: &Measure<'_>,
-        subscription: &Subscription<'_>,
+        owner: &Owner<'_>,
+        keys: &[(Option<&str>, JudgedKey)],
+    ) -> Vec<WorkloadView> {
+        let operators = owner.group.halls.iter().flat_map(|hall| {
+            hall.copies.iter().map(|key| (hall.found_hall.context.as_deref(), key))
+        });
+        let all = operators.chain(keys.iter().map(|(context, key)| (*context, key)));
+        let answer = owner.reference(self.basis).answer;
+        clients::workloads(all, self.inventory, answer, &owner.syncs, self.sites)
+    }
+
+    async fn describe_keys(
+        &self,
+        owner: &Owner<'_>,
+        mut keys: Vec<(Option<&str>, JudgedKey)>,
     ) -> Vec<FoundCopy> {
-        let (context, object, _) = keys[0];
-        let mut subject = measure.subject(context, &object.namespace);
-        for &(_, place, read) in keys {
-            subject.list(place.clone(), Format::ClusterFile, read.clone());
+        // The database's own answer can flip during a hand edit, until all its coordinators are up.
+        if let Some((hall, answer)) = owner.group.spokesman()
+            && keys.iter().any(|(_, key)| key.judged.is_hand_edit_of(answer))
+            && let Ok(connection) = self.auditor.connection(&hall.found_hall)
+            && !connection.reaches_every_coordinator(answer).await
+        {
+            for (_, key) in keys.iter_mut().filter(|(_, key)| key.judged.is_hand_edit_of(answer)) {
+                let why = "it has the right ID and other addresses, as after a hand edit, and not \
+                           every coordinator is reachable";
+                key.judged.mark(TargetState::Stale, why);
+            }
         }
-        let audited = self.auditor.audit_by(measure.guide, subject).await;
-        let copies = applications::of_targets(&audited, self.inventory, subscription, self.sites);
-        let mut copies: Vec<_> = copies
-            .into_iter()
-            .zip(keys)
-            .map(|(it, key)| measure.compared(it, text_of(key.2)))
-            .collect();
-        if let Some(last) = copies.iter_mut().rfind(|copy| copy.state == TargetState::Stale) {
-            last.commands = commands::mend(&audited.suggested, &self.sites.kubectl(context));
+        let (mut copies, subscription) = (Vec::new(), SubscriptionAdvice::to(&owner.syncs));
+        for object in keys.chunk_by(|a, b| a.0 == b.0 && a.1.place.is_in_object_of(&b.1.place)) {
+            let kubectl = self.sites.kubectl(object[0].0);
+            let last_stale = object.iter().rposition(|(_, key)| key.judged.repair.is_some());
+            for (index, (context, key)) in object.iter().enumerate() {
+                let mut copy = applications::of_key(
+                    *context,
+                    key,
+                    self.inventory,
+                    subscription.as_ref(),
+                    &kubectl,
+                );
+                if Some(index) == last_stale {
+                    copy.commands = commands::mend(object.iter().map(|(_, key)| key), &kubectl);
+                }
+                copies.push(owner.compared(copy, &key.judged));
+            }
         }
         copies
     }
 }
 
-impl<'a> Measure<'a> {
-    fn of(group: &'a [Audited]) -> Self {
-        let guide = group.iter().find(|it| it.answer().is_some());
-        let mut footprint = Footprint::default();
-        let mut held = Vec::new();
-        for hall in group {
-            // With an answer, only a description that has led to the database is its own.
-            match guide {
-                Some(_) => {
-                    hall.status.descriptions.iter().for_each(|it| footprint.add_description(it));
-                }
-                None => {
-                    hall.subject.description().iter().for_each(|it| footprint.add_description(it));
-                }
-            }
-            held.extend(hall.subject.copies().flat_map(|(_, _, text)| values_in(text)));
-        }
-        held.dedup();
-        Self { guide: guide.filter(|_| grouping::is_unanimous(group)), footprint, held }
-    }
-
-    fn subject(&self, context: Option<&str>, namespace: &str) -> Subject {
-        let source = SourceSpec { foundation_db: Some(FoundationDbSpec::default()), etcd: None };
-        let mut subject = Subject::new(context, namespace, "", source);
-        let answer = self.guide.and_then(Audited::answer);
-        subject.sync.status = Some(ConnectionSyncStatus {
-            identity: answer
-                .map(|it| &it.identity)
-                .or(self.footprint.descriptions.first())
-                .cloned(),
-            connection_string: answer.map(|answer| answer.string.text.to_string()),
-            descriptions: self.footprint.descriptions.clone(),
-            ..ConnectionSyncStatus::default()
-        });
-        subject
-    }
-
-    fn has_only_logins(&self, text: &str) -> bool {
-        let live = self.guide.and_then(Audited::answer).map(|answer| &answer.string.value);
-        Format::ClusterFile.parse(text).is_err()
-            && !values_in(text).iter().any(|it| it.is_plainly_a_string(live.or(self.held.first())))
-    }
-
-    fn ours_in(&self, text: &str) -> Vec<Value> {
-        let mut ours = values_in(text);
-        ours.retain(|value| self.footprint.owns(Format::ClusterFile, value, None));
-        ours
-    }
-
-    /// Adds what a controller has no need to say of a copy that holds `text`.
-    fn compared(&self, mut copy: FoundCopy, text: &str) -> FoundCopy {
-        let ours = self.ours_in(text);
-        // Of a string that is wrapped, only the beginning is read.
-        let is_current = |it: &Value, answer: &Value| {
-            it == answer
-                || (copy.generation_id.is_none()
-                    && it.generation == answer.generation
-                    && it.members.is_subset(&answer.members))
+/// The databases to list `text` under: those that evidence ties it to. If there are none for a
+/// description in it, the candidates that have that description.
+fn owners_of<'a>(
+    text: &'a str,
+    home: Home<'a>,
+    attribution: &Attribution<'a>,
+    owners: &[Owner<'_>],
+) -> BTreeSet<usize> {
+    let mut found = BTreeSet::new();
+    for namesakes in attribution.candidates(text, home) {
+        let judge = |it: usize| {
+            (it, owners[it].reference(Basis::Evidence).judge_text(Format::ClusterFile, text))
         };
-        match self.guide.and_then(Audited::answer).map(|answer| &answer.string.value) {
-            // No controller could keep a file that has the string twice or wrapped, but it is not stale.
-            Some(answer) if !ours.is_empty() && ours.iter().all(|it| is_current(it, answer)) => {
-                (copy.state, copy.message) = (TargetState::InSync, None);
+        let (proven, unproven): (Vec<_>, Vec<_>) =
+            namesakes.into_iter().map(judge).partition(|(_, judged)| judged.is_ours());
+        let listed = if proven.is_empty() { unproven } else { proven };
+        found.extend(
+            listed.iter().filter(|it| it.1.doubt != Some(DoubtKind::Unrelated)).map(|it| it.0),
+        );
+    }
+    found
+}
+
+impl<'a> Owner<'a> {
+    fn new(group: &'a AuditedDatabase, installed: &'a Installed) -> Self {
+        let first = group.answered().next();
+        let syncs = first.map(|(hall, _)| installed.serving(hall)).unwrap_or_default();
+        let mut evidence = group.evidence();
+        installed::add_evidence(&mut evidence, &syncs, first.map(|(_, answer)| answer));
+        let copies = group.halls.iter().flat_map(|hall| &hall.copies);
+        let mut held: Vec<_> = copies.filter_map(|copy| copy.judged.stale_value.as_ref()).collect();
+        held.dedup();
+        Self { group, evidence, syncs, held }
+    }
+
+    fn reference(&self, basis: Basis) -> Reference<'_> {
+        let answer = self.group.spokesman().map(|(_, answer)| answer);
+        Reference { evidence: &self.evidence, answer, basis }
+    }
+
+    /// With no answer, all that can be said of a copy is that it differs from a hall's.
+    fn compared(&self, mut copy: FoundCopy, judged: &Judged) -> FoundCopy {
+        if self.group.spokesman().is_none() {
+            let differs = |value| self.held.iter().any(|held| *held != value);
+            copy.differs =
+                judged.doubt.is_some() || judged.stale_value.as_ref().is_some_and(differs);
+            if copy.differs {
+                copy.message.get_or_insert_with(|| "it differs from a hall's copy".to_owned());
             }
-            None if ours
-                .iter()
-                .any(|value| self.held.iter().any(|held| !is_current(value, held))) =>
-            {
-                copy.message = Some("it differs from a hall's copy".to_owned());
-                copy.differs = true;
-            }
-            _ => {}
         }
         copy
     }

@@ -5,31 +5,31 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::{StreamExt, future::join_all, stream};
 
 use super::{
-    applications,
+    attribution::may_hold_a_string,
     audit::{Audited, Auditor},
-    found::Search,
-    grouping,
-    inventory::{Inventory, holds_a_string},
-    mending,
+    found::{Applications, Search},
+    found_hall::FoundHall,
+    grouping::{self, AuditedDatabase},
+    installed::Installed,
+    inventory::Inventory,
     options::Options,
-    subject::Subject,
-    target::Target,
+    report,
+    target::TargetFlag,
 };
 use crate::{
-    api::{
-        ConnectionSync, DATABASE_LABEL, FoundationDbSpec, SourceSpec, StaleClient, StaleClients,
-    },
+    api::{DATABASE_LABEL, FoundationDbSpec, SourceSpec, StaleClient, StaleClients},
     cli::{
-        overview::{Database, FoundCopy},
-        sites::{self, Remarks, Site, Sites},
+        overview::DatabaseView,
+        sites::{self, Remarks, Site, SiteFlags, explain},
         terminal::with_progress,
     },
     kubernetes::{Collection, PodObject, wire::ClusterObject},
     model::OPERATOR_KEY,
     source::{Credentials, Observation},
+    value::Basis,
 };
 
-/// Each hall may run several `fdbcli` processes.
+/// How many halls are audited at once. Kept low, since each may run several `fdbcli` processes.
 const AT_ONCE: usize = 6;
 
 async fn each<T, F: Future>(
@@ -39,19 +39,28 @@ async fn each<T, F: Future>(
     stream::iter(items).map(work).buffered(AT_ONCE).collect().await
 }
 
-pub async fn audit(options: &Options, remarks: &mut Remarks) -> Vec<Database> {
-    let sites = options.sites.connect(remarks).await;
-    let subjects = if options.seeds.is_empty() {
-        with_progress("Reading the FoundationDBClusters", gather(&sites, remarks)).await
+pub async fn audit(
+    options: &Options,
+    sites: &[Site<'_>],
+    remarks: &mut Remarks,
+) -> Vec<DatabaseView> {
+    let found_halls = if options.seeds.is_empty() {
+        with_progress("Reading the FoundationDBClusters", gather(sites, remarks)).await
     } else {
         vec![seeded(&options.seeds)]
     };
-    if subjects.is_empty() {
+    if found_halls.is_empty() {
         return Vec::new();
     }
-    let reading = take_inventory(&sites, &options.targets, &subjects, remarks);
+    let reading = take_inventory(sites, &options.targets, &found_halls, remarks);
     let inventory = with_progress("Looking for applications' copies", reading).await;
-    let installed = applications::installed(&sites, &inventory).await;
+    let installed = Installed::list(sites).await;
+    let unlisted = found_halls.iter().filter_map(|found_hall| found_hall.pods.as_ref().err());
+    for error in unlisted.map(|error| format!("pods were not searched: {}", explain(error))) {
+        if !remarks.errors.contains(&error) {
+            remarks.errors.push(error);
+        }
+    }
 
     let auditor = Auditor::dialling(
         Credentials::default(),
@@ -59,13 +68,14 @@ pub async fn audit(options: &Options, remarks: &mut Remarks) -> Vec<Database> {
         options.exec.then_some(&options.sites),
     );
     let asking = async {
-        let halls = each(subjects, |subject| auditor.audit(subject, None)).await;
-        each(grouping::group(halls), |group| settle(&auditor, group)).await
+        let halls = each(found_halls, |found_hall| auditor.audit(found_hall, None)).await;
+        each(grouping::group(halls), |group| settle(&auditor, group, &options.sites)).await
     };
     let groups = with_progress("Asking the databases", asking).await;
     let search = Search {
         inventory: &inventory,
         is_by_name: !options.targets.is_empty(),
+        basis: options.basis(),
         installed: &installed,
         auditor: &auditor,
         sites: &options.sites,
@@ -73,14 +83,14 @@ pub async fn audit(options: &Options, remarks: &mut Remarks) -> Vec<Database> {
     let copies = search.judge(&groups, remarks).await;
     let describing = each(groups.iter().zip(copies), async |(group, copies)| {
         let mut database = describe(group, copies, &options.sites);
-        let is_unanswered = group.iter().all(|hall| hall.answer().is_none());
+        let is_unanswered = group.answered().next().is_none();
         if is_unanswered && !options.exec && options.seeds.is_empty() {
             database.notes.push(
                 "With no route to it or no fdbcli, add --exec to ask from one of its pods.".into(),
             );
         }
         if !options.no_client_scan {
-            match stale_clients(&auditor, group, &sites).await {
+            match stale_clients(&auditor, &group.halls, sites).await {
                 Ok(clients) => database.stale_clients = clients,
                 Err(why) => database.notes.push(format!("Stale clients are not known: {why}.")),
             }
@@ -92,48 +102,47 @@ pub async fn audit(options: &Options, remarks: &mut Remarks) -> Vec<Database> {
 
 /// Compares the copies with each other, and dials nothing.
 pub async fn compare(
-    subjects: Vec<Subject>,
+    found_halls: Vec<FoundHall>,
     inventory: &Inventory,
-    sites: &Sites,
+    sites: &SiteFlags,
     remarks: &mut Remarks,
-) -> Vec<Database> {
+) -> Vec<DatabaseView> {
     let auditor = &Auditor::offline();
-    let groups = grouping::group(each(subjects, |subject| auditor.audit(subject, None)).await);
-    let search = Search { inventory, is_by_name: false, installed: &[], auditor, sites };
+    let groups =
+        grouping::group(each(found_halls, |found_hall| auditor.audit(found_hall, None)).await);
+    let (basis, installed) = (Basis::Evidence, &Installed::default());
+    let search = Search { inventory, is_by_name: false, basis, installed, auditor, sites };
     let copies = search.judge(&groups, remarks).await;
     groups.iter().zip(copies).map(|(group, copies)| describe(group, copies, sites)).collect()
 }
 
-fn seeded(seeds: &[String]) -> Subject {
+fn seeded(seeds: &[String]) -> FoundHall {
     let spec = FoundationDbSpec { seeds: seeds.to_vec(), ..FoundationDbSpec::default() };
-    let mut subject =
-        Subject::new(None, "", "", SourceSpec { foundation_db: Some(spec), etcd: None });
-    "seed".clone_into(&mut subject.sync.spec.hall);
-    subject
+    FoundHall::new("seed", SourceSpec { foundation_db: Some(spec), etcd: None })
 }
 
 async fn take_inventory(
     sites: &[Site<'_>],
-    targets: &[Target],
-    subjects: &[Subject],
+    targets: &[TargetFlag],
+    found_halls: &[FoundHall],
     remarks: &mut Remarks,
 ) -> Inventory {
     if targets.is_empty() {
-        return Inventory::search(sites, &holds_a_string, remarks).await;
+        return Inventory::search(sites, &may_hold_a_string, remarks).await;
     }
     let mut targets = targets.to_vec();
     for target in &mut targets {
         target.key.get_or_insert_with(|| OPERATOR_KEY.to_owned());
     }
-    let homes = subjects.iter().filter(|it| it.cluster.is_some()).map(Subject::namespace);
+    let homes = found_halls.iter().filter(|it| it.cluster.is_some()).map(FoundHall::namespace);
     let mut inventory = Inventory::named(sites, &targets, &homes.collect()).await;
     inventory.forget_the_absent();
     inventory
 }
 
-async fn gather(sites: &[Site<'_>], remarks: &mut Remarks) -> Vec<Subject> {
-    let mut by_namespace = BTreeMap::<_, Vec<Subject>>::new();
-    // Two contexts may lead to one cluster.
+async fn gather(sites: &[Site<'_>], remarks: &mut Remarks) -> Vec<FoundHall> {
+    let mut by_namespace = BTreeMap::<_, Vec<FoundHall>>::new();
+    // Skip objects that were seen already, since two contexts may lead to one Kubernetes cluster.
     let mut seen = BTreeSet::new();
     for (site, object) in sites::list::<ClusterObject>(sites, Collection::CLUSTERS, remarks).await {
         let namespace = object.metadata.namespace.clone().unwrap_or_default();
@@ -143,57 +152,59 @@ async fn gather(sites: &[Site<'_>], remarks: &mut Remarks) -> Vec<Subject> {
         }
         match object.into_cluster(None) {
             Ok(cluster) => {
-                let subject = Subject::of_cluster(sites[site].context, &namespace, &name, cluster);
-                by_namespace.entry((site, namespace)).or_default().push(subject);
+                let found_hall =
+                    FoundHall::of_cluster(sites[site].context, &namespace, &name, cluster);
+                by_namespace.entry((site, namespace)).or_default().push(found_hall);
             }
             Err(error) => remarks.errors.push(format!("fdb/{namespace}/{name}: {error}")),
         }
     }
-    let filled = each(by_namespace, async |((site, namespace), mut subjects)| {
+    let filled = each(by_namespace, async |((site, namespace), mut found_halls)| {
         let api = &sites[site].api;
         let pods = api.at(Collection::PODS, &*namespace).list::<PodObject>(None).await;
-        for subject in &mut subjects {
-            subject.select_pods(pods.as_ref().map(|pods| pods.as_deref().unwrap_or_default()));
-            for (place, entry) in subject.config_maps() {
+        for found_hall in &mut found_halls {
+            found_hall.select_pods(pods.as_ref().map(|pods| pods.as_deref().unwrap_or_default()));
+            for (place, entry) in found_hall.config_maps() {
                 *entry = api.read_entry(place).await;
             }
         }
-        subjects
+        found_halls
     });
     filled.await.into_iter().flatten().collect()
 }
 
-/// Asks again if the database may have moved between two halls' reads, and leads stranded halls in.
-async fn settle(auditor: &Auditor<'_>, mut group: Vec<Audited>) -> Vec<Audited> {
-    if !grouping::is_unanimous(&group) {
-        group = each(group, |hall| auditor.audit(hall.subject, None)).await;
+/// Asks again if the halls' answers differ, since the database may have changed between their
+/// reads. Then retries each hall that had no answer, with another hall's string.
+async fn settle(
+    auditor: &Auditor<'_>,
+    mut group: AuditedDatabase,
+    sites: &SiteFlags,
+) -> AuditedDatabase {
+    if !group.is_unanimous() {
+        group.halls = each(group.halls, |hall| auditor.audit(hall.found_hall, None)).await;
     }
-    let as_peer = |guide: &Audited| ConnectionSync {
-        status: Some(guide.status.clone()),
-        ..guide.subject.sync.clone()
-    };
-    let guides: Vec<_> =
-        group.iter().map(|hall| grouping::guide(hall, &group).map(as_peer)).collect();
-    let led = each(group.into_iter().zip(guides), async |(hall, guide)| match guide {
-        Some(_) => auditor.audit(hall.subject, guide).await,
+    let are_named = !sites.namespaces.is_empty();
+    let guides: Vec<_> = (0..group.halls.len()).map(|hall| group.guide(hall, are_named)).collect();
+    let led = each(group.halls.into_iter().zip(guides), async |(hall, guide)| match guide {
+        Some(_) => auditor.audit(hall.found_hall, guide).await,
         None => hall,
     });
-    led.await
+    AuditedDatabase { halls: led.await, ..group }
 }
 
-fn describe(group: &[Audited], copies: Vec<FoundCopy>, sites: &Sites) -> Database {
-    let name = grouping::name(group);
-    let mut database = mending::database(name.clone(), group, sites);
-    database.set_copies(copies);
-    let is_unconfirmed = |hall: &Audited| {
-        hall.answer().is_none()
-            && grouping::guide(hall, group).is_none()
-            && hall.subject.label().is_none()
-    };
-    if group.iter().any(|hall| hall.answer().is_some()) && group.iter().any(is_unconfirmed) {
+fn describe(group: &AuditedDatabase, found: Applications, sites: &SiteFlags) -> DatabaseView {
+    let name = group.name();
+    let mut database = report::database(name.clone(), group, sites);
+    database.set_copies(found.copies);
+    database.set_workloads(found.workloads);
+    let mut halls = group.halls.iter().zip(&group.presumed);
+    if group.answered().next().is_some()
+        && halls.any(|(hall, &is_presumed)| is_presumed && hall.answer().is_none())
+    {
         database.notes.push(format!(
-            "A hall with no answer is listed here for its description alone. If it is part of this \
-             database, label every hall's FoundationDBCluster {DATABASE_LABEL}={name} and check again."
+            "A hall with no answer is listed here for its name alone. If it is part of this \
+             database, label every hall's FoundationDBCluster {DATABASE_LABEL}={name}, and check \
+             again with -n for each of their namespaces."
         ));
     }
     database
@@ -204,10 +215,12 @@ async fn stale_clients(
     group: &[Audited],
     sites: &[Site<'_>],
 ) -> Result<Option<StaleClients>, &'static str> {
-    let reached = |hall: &Audited| auditor.connection(&hall.subject).ok().zip(hall.reached.clone());
-    let Some((connection, (way, answer))) = group.iter().find_map(reached) else { return Ok(None) };
+    let reached =
+        |hall: &Audited| auditor.connection(&hall.found_hall).ok().zip(hall.reached.clone().ok());
+    let Some((connection, reached)) = group.iter().find_map(reached) else { return Ok(None) };
+    let answer = &reached.reply.answer;
     let Some(Observation::StaleClients { count, addresses }) =
-        connection.observe(&way, &answer.identity, &mut None).await
+        connection.observe(&answer.string.text, &answer.identity, &mut None).await
     else {
         return Err("fdbcli gave no `status json`");
     };
@@ -215,11 +228,12 @@ async fn stale_clients(
     Ok((count > 0).then(|| StaleClients { count: count.try_into().unwrap_or(i32::MAX), clients }))
 }
 
-/// A client may run in any namespace, so this looks as widely as rights allow.
+/// Finds the pod at a client's address. It may be in any namespace, so this looks as widely as the
+/// user's rights allow.
 async fn identify(address: &str, group: &[Audited], sites: &[Site<'_>]) -> StaleClient {
     let mut client = StaleClient::default();
     for site in sites {
-        let homes = group.iter().map(|hall| Some(hall.subject.namespace()));
+        let homes = group.iter().map(|hall| Some(hall.found_hall.namespace()));
         let named: BTreeSet<_> = homes.chain(site.namespaces()).flatten().collect();
         let namespaces: Vec<_> = named.into_iter().map(Some).chain([None]).collect();
         client = site.api.identify_client(address, &namespaces, None).await;

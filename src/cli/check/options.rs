@@ -2,15 +2,18 @@
 
 use std::path::PathBuf;
 
-use super::{etcd, target::Target};
+use super::target::TargetFlag;
 use crate::{
-    cli::sites::Sites, source::foundationdb::ClientFlags, support::console::Output, value::Format,
+    cli::sites::SiteFlags,
+    source::{etcd::CredentialFlags, foundationdb::ClientFlags},
+    support::console::Output,
+    value::{Basis, Endpoint, Format},
 };
 
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    pub(super) sites: Sites,
+    pub(super) sites: SiteFlags,
 
     /// Read a saved `kubectl get fdb,cm -o yaml` (- is standard input) and dial nothing; repeatable
     #[arg(short = 'f', long, value_name = "FILE", conflicts_with_all = ["contexts", "kubeconfig", "etcd_endpoints", "seeds", "targets"])]
@@ -24,9 +27,13 @@ pub struct Options {
     #[arg(long, conflicts_with_all = ["from_file", "seeds", "etcd_endpoints"])]
     pub(super) exec: bool,
 
-    /// Audit this copy, and search for no other; repeatable. Without KEY it is cluster-file, or for etcd a member map
+    /// Audit this copy, and search for no other; repeatable. Without KEY it is cluster-file, or for etcd the whole ConfigMap, as member IDs and IPs
     #[arg(long = "target", value_name = "[secret/][NS/]NAME[:KEY]")]
-    pub(super) targets: Vec<Target>,
+    pub(super) targets: Vec<TargetFlag>,
+
+    /// Print a command that overwrites a --target even if nothing proves that it is this database's
+    #[arg(long, requires = "targets")]
+    adopt: bool,
 
     /// Do not ask FoundationDB for clients with a stale cluster file, which is slow on a large database
     #[arg(long)]
@@ -40,7 +47,28 @@ pub struct Options {
     pub(super) output: Output,
 
     #[command(flatten, next_help_heading = "etcd")]
-    pub(super) etcd: etcd::Options,
+    pub(super) etcd: EtcdFlags,
+}
+
+#[derive(clap::Args)]
+#[group(id = "etcd")]
+pub struct EtcdFlags {
+    /// Audit the lists of this etcd cluster in ConfigMaps, in place of FoundationDBClusters
+    #[arg(long, value_delimiter = ',', value_name = "URLS")]
+    pub etcd_endpoints: Vec<Endpoint>,
+
+    /// Expect learners in the lists
+    #[arg(long, requires = "etcd_endpoints")]
+    pub etcd_include_learners: bool,
+
+    #[command(flatten)]
+    pub credentials: CredentialFlags,
+}
+
+impl Options {
+    pub(super) fn basis(&self) -> Basis {
+        if self.adopt { Basis::Adopt } else { Basis::Evidence }
+    }
 }
 
 fn seed(text: &str) -> Result<String, String> {

@@ -7,16 +7,16 @@ use crate::{
     support::text::kubernetes_name,
 };
 
-/// Spelled as status spells a copy, except that the kind may be left out.
+/// The value of `--target`, written like a copy's name in status. The kind may be left out.
 #[derive(Clone)]
-pub struct Target {
+pub struct TargetFlag {
     kind: Kind,
     pub namespace: Option<String>,
     name: String,
     pub key: Option<String>,
 }
 
-impl FromStr for Target {
+impl FromStr for TargetFlag {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -39,7 +39,7 @@ impl FromStr for Target {
     }
 }
 
-impl Target {
+impl TargetFlag {
     pub fn place(&self, namespace: &str) -> Place {
         Place::new(self.kind, namespace, &self.name, self.key.as_deref())
     }

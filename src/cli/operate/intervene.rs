@@ -5,12 +5,11 @@ use std::{collections::BTreeSet, time::Duration};
 use serde_json::{Value as Json, json};
 
 use super::{
-    halls::{Hall, Selection},
-    request::{self, Request, Standing, State},
+    halls::{ChosenHall, DatabaseArguments, Purpose},
+    request::{self, Request, RequestState, Standing},
 };
 use crate::{
     api::{ConnectionSync, ConnectionSyncStatus, Reason, annotation, pause_of},
-    cli::sites::Remarks,
     support::{console::Exit, text::some_of},
 };
 
@@ -19,46 +18,42 @@ const MAX_REASON: usize = 300;
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    selection: Selection,
+    selection: DatabaseArguments,
 
     /// How long to wait for every hall to acknowledge it
     #[arg(long, default_value = "1m", value_name = "DURATION", value_parser = request::duration)]
     timeout: Duration,
 }
 
-pub enum Intervention {
+pub enum InterventionRequest {
     Pause { reason: Option<String> },
     Resume,
     Accept { identity: String },
 }
 
-/// For `--reason`.
+/// Parses the value of `--reason`.
 pub fn reason(text: &str) -> Result<String, String> {
     let fits = text.chars().count() <= MAX_REASON;
     fits.then(|| text.trim().to_owned()).ok_or(format!("it is over {MAX_REASON} characters"))
 }
 
-pub async fn run(options: Options, intervention: Intervention) -> anyhow::Result<Exit> {
-    let mut remarks = Remarks::default();
-    let halls = options.selection.find(&mut remarks).await;
-    if let Intervention::Accept { identity } = &intervention
-        && let heard = identities(&halls)
-        && !halls.is_empty()
+pub async fn run(options: Options, intervention: InterventionRequest) -> anyhow::Result<Exit> {
+    let mut chosen = options.selection.find(Purpose::Change).await;
+    if let InterventionRequest::Accept { identity } = &intervention
+        && let heard = identities(&chosen.halls)
+        && !chosen.halls.is_empty()
         && !heard.contains(identity)
     {
         let heard = if heard.is_empty() { "none".to_owned() } else { some_of(heard, 8) };
-        let exit = if remarks.errors.is_empty() { Exit::Wrong } else { Exit::Unverified };
-        remarks
-            .errors
+        let errors = &mut chosen.remarks.errors;
+        chosen.refusal = Some(if errors.is_empty() { Exit::Wrong } else { Exit::Unverified });
+        errors
             .push(format!("no hall has been answered with the ID {identity}, only with: {heard}"));
-        request::make(&intervention, &options.selection, Vec::new(), options.timeout, remarks)
-            .await?;
-        return Ok(exit);
     }
-    request::make(&intervention, &options.selection, halls, options.timeout, remarks).await
+    request::make(&intervention, &options.selection, chosen, options.timeout).await
 }
 
-fn identities(halls: &[Hall<'_>]) -> BTreeSet<String> {
+fn identities(halls: &[ChosenHall<'_>]) -> BTreeSet<String> {
     let statuses = halls.iter().filter_map(|hall| hall.sync.status.as_ref());
     let heard = statuses.flat_map(|status| {
         let seconds =
@@ -68,44 +63,54 @@ fn identities(halls: &[Hall<'_>]) -> BTreeSet<String> {
     heard.cloned().collect()
 }
 
-/// A database has no ID in its first moments, so the one that was offered may be its description.
+/// Whether the hall now follows the database `identity`. That may be a description, because a
+/// database has no cluster ID in its first moments.
 fn has_accepted(status: &ConnectionSyncStatus, identity: &str) -> bool {
     status.identity.as_deref() == Some(identity)
         || (status.is_answered() && status.description() == Some(identity))
 }
 
-impl Request for Intervention {
+impl Request for InterventionRequest {
     fn change(&self, sync: &ConnectionSync) -> Json {
         let paused =
             |value: Option<&str>| json!({"metadata": {"annotations": {annotation::PAUSED: value}}});
         match self {
             Self::Pause { reason } => {
                 let reason = reason.as_deref().or(pause_of(sync));
-                // The annotation's value `false` is no pause.
+                // An annotation of `false` means not paused, so it cannot be stored as a reason.
                 let reason =
                     reason.filter(|it| !it.is_empty() && !it.eq_ignore_ascii_case("false"));
                 paused(reason.or(Some("true")))
             }
             Self::Resume => paused(None),
-            Self::Accept { identity } => json!({"spec": {"identity": identity}}),
+            Self::Accept { identity } => json!({
+                "metadata": {"annotations": {annotation::ACCEPTED: request::random_word()}},
+                "spec": {"identity": identity},
+            }),
         }
     }
 
     fn standing(&self, status: &ConnectionSyncStatus, _: &[&ConnectionSyncStatus]) -> Standing {
-        let is_mismatched =
-            status.ready().is_some_and(|it| it.reason == Reason::IdentityMismatch.to_string());
+        // Another hold, such as spec.skip, can hide the reason IdentityMismatch.
+        let is_mismatched = status.other_identity.is_some()
+            || status.ready().is_some_and(|it| it.reason == Reason::IdentityMismatch.to_string());
         let (state, detail) = match self {
             Self::Pause { .. } if status.paused.is_none() => {
-                (State::Behind, "someone has resumed it")
+                (RequestState::Behind, "someone has resumed it")
             }
             Self::Resume if status.paused.is_some() => {
-                (State::Behind, "someone has paused it again")
+                (RequestState::Behind, "someone has paused it again")
             }
             Self::Accept { identity } if !has_accepted(status, identity) => (
-                if is_mismatched { State::Behind } else { State::Unverified },
+                if is_mismatched { RequestState::Behind } else { RequestState::Unverified },
                 "it expects that database now, but has no way to it; add its string as a seed",
             ),
-            _ => (State::Done, ""),
+            Self::Accept { .. } if is_mismatched => (
+                RequestState::Behind,
+                "a copy or a seed of it still leads to another database, or to a clone. Stop that \
+                 one or correct the string, and accept again; `hallsync status` names it",
+            ),
+            _ => (RequestState::Done, ""),
         };
         (state, detail.to_owned())
     }

@@ -7,4 +7,5 @@ pub mod recover;
 mod request;
 pub mod wait;
 
-pub use halls::Selection;
+pub use halls::DatabaseArguments;
+pub use request::duration;

@@ -1,7 +1,8 @@
-//! Asking something of every hall, and hearing back.
+//! Sending a request to every hall, and waiting for each to acknowledge it.
 //!
-//! A request puts a random word in `hallsync.dev/verify`. A hall echoes that in its status after a
-//! reconcile that began with it, so an echo proves what no timestamp could.
+//! A request puts a random word in `hallsync.dev/verify`. A hall echoes the word in its status
+//! after a reconcile that began with it. An echo thus proves that the status is newer than the
+//! request, without comparing clocks.
 
 use std::{
     cell::RefCell,
@@ -15,11 +16,11 @@ use futures::future::join_all;
 use serde::Serialize;
 use serde_json::Value as Json;
 
-use super::halls::{Hall, Selection, out_of_sight};
+use super::halls::{Chosen, ChosenHall, DatabaseArguments};
 use crate::{
     api::{ConnectionSync, ConnectionSyncStatus, annotation, name_of, namespace_of, verify_of},
     cli::{
-        sites::{Remarks, as_yours},
+        sites::{Remarks, explain},
         terminal::{Page, plain, with_progress},
     },
     kubernetes::{Collection, wire::SyncObject},
@@ -31,14 +32,15 @@ use crate::{
 };
 
 const POLL: Duration = Duration::from_millis(200);
-/// How soon a hall that has answered, but not as wished, is asked again.
+/// How long to wait before asking again a hall that has echoed the last request.
 const ASK_AGAIN: Duration = Duration::from_secs(2);
-/// After this, what it said before is no longer its word.
+/// A hall that was behind counts as silent once it has not echoed a new request for this long.
 const SILENCE: Duration = Duration::from_secs(15);
 
-/// In order of precedence.
+/// One hall's progress with a request. Of all the halls' states, the last listed sets the exit
+/// code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub enum State {
+pub enum RequestState {
     Done,
     Behind,
     Unverified,
@@ -46,8 +48,8 @@ pub enum State {
     Unreached,
 }
 
-/// How one hall stands, and why.
-pub type Standing = (State, String);
+/// A hall's state, and a sentence that explains it.
+pub type Standing = (RequestState, String);
 
 pub trait Request {
     /// What to change in a hall's ConnectionSync, as a merge patch.
@@ -55,7 +57,7 @@ pub trait Request {
         Json::Null
     }
 
-    /// For a hall that has echoed the request. `all` are the statuses of all that have.
+    /// Judges a hall that has echoed the request. `all` holds the status of every hall that has.
     fn standing(&self, status: &ConnectionSyncStatus, all: &[&ConnectionSyncStatus]) -> Standing;
 
     /// What is true once every hall is done.
@@ -63,8 +65,9 @@ pub trait Request {
 }
 
 struct Exchange<'a> {
-    hall: Hall<'a>,
-    /// Every word that has stood since the first request, since another command may overwrite ours.
+    hall: ChosenHall<'a>,
+    /// Every value of `hallsync.dev/verify` seen since our first request. An echo of any of them
+    /// counts, since another command may overwrite ours.
     words: BTreeSet<String>,
     asked_at: Option<Instant>,
     error: Option<ApiError>,
@@ -81,14 +84,13 @@ impl Exchange<'_> {
     }
 
     async fn step(&mut self, request: &impl Request) {
-        let Hall { site, sync } = &self.hall;
+        let ChosenHall { site, sync } = &self.hall;
         let syncs = site.api.at(Collection::SYNCS, namespace_of(sync));
         let is_idle =
             self.echo().is_some_and(|it| it.observed_verify.as_deref() == verify_of(sync));
         let reply = if self.asked_at.is_none_or(|at| is_idle && at.elapsed() > ASK_AGAIN) {
             let mut patch = if self.asked_at.is_none() { request.change(sync) } else { Json::Null };
-            let word = format!("{:016x}", fastrand::u64(..));
-            patch["metadata"]["annotations"][annotation::VERIFY] = word.into();
+            patch["metadata"]["annotations"][annotation::VERIFY] = random_word().into();
             let patched = syncs.merge::<SyncObject>(name_of(sync), patch).await;
             self.asked_at = patched.as_ref().map_or(self.asked_at, |_| Some(Instant::now()));
             patched
@@ -106,20 +108,25 @@ impl Exchange<'_> {
     fn standing(&self, request: &impl Request, all: &[&ConnectionSyncStatus]) -> Standing {
         match (&self.error, self.echo()) {
             (Some(ApiError::Conflict), _) => {
-                (State::Unreached, "its ConnectionSync is gone".into())
+                (RequestState::Unreached, "its ConnectionSync is gone".into())
             }
-            (Some(error), _) => (State::Unreached, as_yours(&error.to_string())),
+            (Some(error), _) => (RequestState::Unreached, explain(error)),
             (None, Some(status)) => match request.standing(status, all) {
-                (State::Behind, _) if self.asked_at.is_some_and(|at| at.elapsed() > SILENCE) => {
-                    (State::Silent, "its controller answered at first, and no longer does".into())
+                (RequestState::Behind, _)
+                    if self.asked_at.is_some_and(|at| at.elapsed() > SILENCE) =>
+                {
+                    (
+                        RequestState::Silent,
+                        "its controller answered at first, and no longer does".into(),
+                    )
                 }
                 standing => standing,
             },
             (None, None) if self.asked_at.is_none() => {
-                (State::Unreached, "its API server has not answered".into())
+                (RequestState::Unreached, "its API server has not answered".into())
             }
             (None, None) => (
-                State::Silent,
+                RequestState::Silent,
                 "no controller has answered; see whether one runs, and with the current CRD".into(),
             ),
         }
@@ -128,7 +135,7 @@ impl Exchange<'_> {
 
 /// The JSON of `wait`, `pause`, `resume` and `accept`, version 1: only ever add to it.
 #[derive(Serialize)]
-struct Outcome<'a> {
+struct RequestOutcome<'a> {
     version: u32,
     database: &'a str,
     done: bool,
@@ -143,7 +150,7 @@ struct Row<'a> {
     context: Option<&'a str>,
     namespace: &'a str,
     name: &'a str,
-    state: State,
+    state: RequestState,
     #[serde(rename = "generationID")]
     generation_id: Option<&'a str>,
     detail: String,
@@ -168,11 +175,12 @@ fn rows<'a>(exchanges: &'a [Exchange<'_>], request: &impl Request) -> Vec<Row<'a
 
 pub async fn make(
     request: &impl Request,
-    selection: &Selection,
-    halls: Vec<Hall<'_>>,
+    selection: &DatabaseArguments,
+    chosen: Chosen<'_>,
     timeout: Duration,
-    mut remarks: Remarks,
 ) -> anyhow::Result<Exit> {
+    let Chosen { mut halls, seen, mut remarks, refusal } = chosen;
+    halls.retain(|_| refusal.is_none());
     let exchange = |hall| Exchange { hall, words: BTreeSet::new(), asked_at: None, error: None };
     let mut exchanges: Vec<_> = halls.into_iter().map(exchange).collect();
     let awaited = RefCell::new("every hall".to_owned());
@@ -181,7 +189,8 @@ pub async fn make(
             join_all(exchanges.iter_mut().map(|it| it.step(request))).await;
             let rows = rows(&exchanges, request);
             let open = rows.iter().zip(&exchanges);
-            let open = open.filter(|(row, it)| row.state != State::Done && !it.is_forbidden());
+            let open =
+                open.filter(|(row, it)| row.state != RequestState::Done && !it.is_forbidden());
             let open = some_of(open.map(|(row, _)| printable(row.hall, 20)), 3);
             if open.is_empty() {
                 return;
@@ -191,19 +200,18 @@ pub async fn make(
         }
     };
     let activity = fmt::from_fn(|formatter| write!(formatter, "Waiting for {}", awaited.borrow()));
-    // What has not been heard by then shows in the rows.
+    // A timeout is not an error here: the rows show which halls are not done.
     let _ = with_progress(activity, tokio::time::timeout(timeout, asking)).await;
 
-    let found: Vec<_> = exchanges.iter().map(|it| it.hall.name()).collect();
-    remarks.errors.extend(out_of_sight(&found, exchanges.iter().filter_map(Exchange::echo)));
+    remarks.errors.extend(seen.lacks(exchanges.iter().filter_map(Exchange::echo)));
     let halls = rows(&exchanges, request);
     let exit = match halls.iter().map(|row| row.state).max().filter(|_| remarks.errors.is_empty()) {
-        Some(State::Done) => Exit::Fine,
-        Some(State::Behind) => Exit::Wrong,
-        _ => Exit::Unverified,
+        Some(RequestState::Done) => Exit::Fine,
+        Some(RequestState::Behind) => Exit::Wrong,
+        _ => refusal.unwrap_or(Exit::Unverified),
     };
     let (database, done) = (&*selection.database, exit == Exit::Fine);
-    let outcome = Outcome { version: 1, database, done, halls, remarks: &remarks };
+    let outcome = RequestOutcome { version: 1, database, done, halls, remarks: &remarks };
     match selection.output {
         Output::Json => print_json(&outcome)?,
         Output::Text => print(&outcome.page(&request.goal()).into_text())?,
@@ -212,7 +220,7 @@ pub async fn make(
     Ok(exit)
 }
 
-impl Outcome<'_> {
+impl RequestOutcome<'_> {
     fn page(&self, goal: &str) -> Page {
         let mut page = Page::for_stdout();
         if self.halls.is_empty() {
@@ -228,7 +236,7 @@ impl Outcome<'_> {
             [row.hall, context, &object, &state, generation].map(plain)
         };
         page.table(
-            ["HALL", "CONTEXT", "OBJECT", "STATE", "GENERATION"],
+            ["HALL", "CONTEXT", "CONNECTIONSYNC", "STATE", "GENERATION"],
             self.halls.iter().map(cells),
         );
         for (index, row) in self.halls.iter().filter(|row| !row.detail.is_empty()).enumerate() {
@@ -241,7 +249,11 @@ impl Outcome<'_> {
     }
 }
 
-/// For `--timeout`.
+pub fn random_word() -> String {
+    format!("{:016x}", fastrand::u64(..))
+}
+
+/// Parses the value of `--timeout`.
 pub fn duration(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text.trim()).ok();
     duration.filter(|it| !it.is_zero() && *it <= Duration::from_hours(24)).ok_or_else(|| {

@@ -11,23 +11,24 @@ const MAX_NAMED: usize = 10;
 #[derive(PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FoundCopy {
-    /// `kind/namespace/name:key`; for a variable, of its workload.
+    /// `kind/namespace/name:key`. For a value in a pod's spec, the kind and name are its
+    /// workload's.
     pub name: String,
     pub context: Option<String>,
     pub state: TargetState,
     #[serde(rename = "generationID")]
     pub generation_id: Option<String>,
-    /// With no answer: whether it differs from a hall's copy.
+    /// Whether it differs from a hall's copy. Set only when the database gave no answer.
     pub differs: bool,
     pub message: Option<String>,
     pub pod_count: usize,
     pub pods: Vec<String>,
     pub workloads: Vec<String>,
-    /// They mend it now.
+    /// The commands that mend the copy now.
     pub commands: Vec<String>,
-    /// They keep it right.
+    /// The commands that make the copy a subscriber, so that a controller keeps it right.
     pub subscribe: Vec<String>,
-    /// What no command can do.
+    /// What a person must do that no command can, such as moving a literal to a ConfigMap.
     pub cure: Option<String>,
 }
 

@@ -4,11 +4,17 @@ use anstyle::{AnsiColor, Style};
 
 use super::{
     copy::FoundCopy,
-    database::{Database, Hall, Verdict},
+    database::{AnswerView, DatabaseView, HallView, LastVerified, OverallVerdict},
+    details::Details,
+    headline::headline,
+    workloads,
 };
 use crate::{
-    api::{MemberStatus, Mode, Pause, PodsStatus, TargetState, TargetStatus},
-    cli::terminal::{Cell, Page, plain},
+    api::{MemberStatus, Mode, PodsStatus, TargetState, TargetStatus},
+    cli::{
+        sites::Remarks,
+        terminal::{Cell, Page, age, plain},
+    },
     support::{
         clock::Timestamp,
         text::{counted, printable, some_of},
@@ -18,100 +24,102 @@ use crate::{
 const BOLD: Style = Style::new().bold();
 const MAX_SENTENCE: usize = 2000;
 
-fn colour(verdict: Verdict) -> Style {
+fn colour(verdict: OverallVerdict) -> Style {
     match verdict {
-        Verdict::InSync => AnsiColor::Green.on_default(),
-        Verdict::Drifted => AnsiColor::Red.on_default(),
-        Verdict::Unverified => AnsiColor::Yellow.on_default(),
+        OverallVerdict::InSync => AnsiColor::Green.on_default(),
+        OverallVerdict::Drifted => AnsiColor::Red.on_default(),
+        OverallVerdict::Unverified => AnsiColor::Yellow.on_default(),
     }
 }
 
-pub fn database(page: &mut Page, database: &Database, now: Timestamp) {
+pub fn database(page: &mut Page, database: &DatabaseView, remarks: &Remarks, now: Timestamp) {
     page.gap();
-    let name = printable(&database.name, 253);
     page.styled(
-        &format!("Database {name}: {}", headline(database)),
+        &printable(&headline(database, remarks), MAX_SENTENCE),
         colour(database.verdict).bold(),
     );
     if let Some(answer) = &database.answer {
-        page.line(&format!("  It reports  {}", answer.connection_string));
-        detail(page, &format!("Its ID is   {}", answer.identity));
+        header(page, "It reports", answer, "");
+    } else if let Some(LastVerified { answer, at }) = &database.last_verified {
+        header(page, "Last verified", answer, &format!(" ({} ago)", age(*at, now)));
     }
     for note in &database.notes {
-        detail(page, note);
+        page.detail(note);
     }
-    let halls = || database.halls.iter();
+    let (halls, unit) = (|| database.halls.iter(), &*database.unit.to_uppercase());
     page.table(
-        ["HALL", "CONTEXT", "OBJECT", "READY", "REASON", "COPIES HOLD", "PODS", "VERIFIED"],
+        [
+            unit,
+            "CONTEXT",
+            "CONNECTIONSYNC",
+            "READY",
+            "REASON",
+            "GENERATION OF COPIES",
+            "PODS",
+            "SUBSCRIBERS",
+            "VERIFIED",
+        ],
         halls().map(|hall| hall_row(hall, now)),
     );
     page.table(
-        ["HALL", "COPY", "STATE", "GENERATION", "FOR"],
-        halls().flat_map(|hall| unsettled(hall).map(move |row| copy_row(hall, row, now))),
+        [unit, "COPY", "STATE", "GENERATION", "FOR"],
+        halls().flat_map(|hall| {
+            // With no answer every copy is Unknown, which the hall's own row has said.
+            let rows = unsettled(hall)
+                .filter(|row| row.state != TargetState::Unknown || hall.answer.is_some());
+            rows.map(move |row| copy_row(hall, row, now))
+        }),
     );
     page.table(
         ["HALL", "MOUNTED COPY", "PODS", "CURRENT", "BEHIND", "UNKNOWN"],
-        halls().flat_map(|hall| hall.targets.iter().filter_map(move |row| mount_row(hall, row))),
+        halls()
+            .filter(|hall| hall.answer.is_some())
+            .flat_map(|hall| hall.targets.iter().filter_map(move |row| mount_row(hall, row))),
     );
-    page.table(["MEMBER", "NAME", "HEALTH", "DETAIL"], database.members.iter().map(member_row));
+    page.table(
+        ["MEMBER", "NAME", "URL", "HEALTH", "DETAIL"],
+        database.members.iter().map(member_row),
+    );
     stale_clients(page, database);
+    let mut sections = Vec::<(Details, Vec<_>)>::new();
     for hall in halls() {
-        details(page, hall, now);
+        let details = Details::of(hall, now);
+        match sections.iter_mut().find(|(known, _)| *known == details) {
+            Some((_, alike)) => alike.push(hall),
+            None => sections.push((details, vec![hall])),
+        }
+    }
+    for (details, halls) in sections {
+        details.print(page, database.unit, &halls);
     }
     for copy in &database.copies {
-        found_copy(page, copy);
+        found_copy(page, database, copy);
+    }
+    workloads::print(page, database);
+}
+
+fn header(page: &mut Page, title: &str, answer: &AnswerView, note: &str) {
+    let AnswerView { connection_string, generation_id, identity } = answer;
+    page.line(&format!("  {title:<15}{connection_string}{note}"));
+    page.detail(&format!("{:<15}{generation_id}", "Generation"));
+    // FoundationDB 7.1 has no cluster ID, so its description stands in for one.
+    if connection_string.split(':').next() != Some(identity) {
+        page.detail(&format!("{:<15}{identity}", "Cluster ID"));
     }
 }
 
-fn headline(database: &Database) -> String {
-    let all = database.halls.len();
-    let tally = |verdict, what: &str| match database
-        .halls
-        .iter()
-        .filter(|hall| hall.verdict() == verdict)
-        .count()
-    {
-        0 => None,
-        _ if all == 1 => Some(what.to_owned()),
-        some => Some(format!("{some} of {all} halls {what}")),
-    };
-    let answered = database.halls.iter().any(|hall| hall.answer.is_some());
-    let conflict = match (answered, &database.answer) {
-        (true, None) => Some("the halls get different answers"),
-        (false, _) if database.copies_differ => {
-            Some("the copies disagree, and only the database can say which is right")
-        }
-        _ if database.copies_differ && database.verdict == Verdict::Unverified => {
-            Some("the copies disagree")
-        }
-        _ => None,
-    };
-    let found = database.copies.iter().filter(|copy| copy.is_drift()).count();
-    let found =
-        (found > 0).then(|| counted(found, "application's copy is", "applications' copies are"));
-    let parts: Vec<String> = [
-        tally(Verdict::Drifted, "not in sync"),
-        found.map(|copies| format!("{copies} wrong")),
-        tally(Verdict::Unverified, "not verified"),
-        conflict.map(Into::into),
-    ]
-    .into_iter()
-    .flatten()
-    .collect();
-    match database.verdict {
-        _ if !parts.is_empty() => parts.join("; "),
-        Verdict::InSync => "in sync".to_owned(),
-        _ => "not verified".to_owned(),
-    }
-}
-
-fn unsettled(hall: &Hall) -> impl Iterator<Item = &TargetStatus> {
+fn unsettled(hall: &HallView) -> impl Iterator<Item = &TargetStatus> {
     hall.targets.iter().filter(|row| row.state != TargetState::InSync)
 }
 
-fn hall_row(hall: &Hall, now: Timestamp) -> [Cell; 8] {
+fn hall_row(hall: &HallView, now: Timestamp) -> [Cell; 9] {
     let style = colour(hall.verdict());
-    let slash = if hall.namespace.is_empty() || hall.name.is_empty() { "" } else { "/" };
+    // An etcd list does not name its generation, so that of a stale one may be unknown.
+    let has_an_old_list = hall.targets.iter().any(|row| {
+        row.generation_id.is_none() && !(row.missing.is_empty() && row.extra.is_empty())
+    });
+    let subscribers = hall.subscribers.as_ref().filter(|it| it.total > 0 && hall.answer.is_some());
+    let verified = hall.verified_at.map(|at| format!("{} ago", age(at, now)));
     let mode = match (&hall.paused, hall.mode) {
         (Some(_), _) => " (Paused)",
         (None, Some(Mode::Observe)) => " (Observe)",
@@ -120,12 +128,28 @@ fn hall_row(hall: &Hall, now: Timestamp) -> [Cell; 8] {
     [
         plain(&hall.label),
         plain(hall.context.clone().unwrap_or_default()),
-        plain([&hall.namespace, slash, &hall.name, mode].concat()),
+        plain(if hall.name.is_empty() {
+            String::new()
+        } else {
+            format!("{}/{}{mode}", hall.namespace, hall.name)
+        }),
         (hall.ready.to_string(), style),
         (hall.reason.clone(), style),
-        plain(some_of(hall.generations(), 2)),
+        plain(some_of(
+            hall.generations().into_iter().chain(has_an_old_list.then_some("an old list")),
+            2,
+        )),
         plain(hall.pods.as_ref().map(pod_counts).unwrap_or_default()),
-        plain(hall.verified_at.map(|at| format!("{} ago", age(at, now))).unwrap_or_default()),
+        plain(
+            subscribers
+                .map(|it| format!("{} of {} current", it.in_sync, it.total))
+                .unwrap_or_default(),
+        ),
+        plain(
+            verified
+                .or(hall.seen_by.as_ref().map(|it| format!("as {it} sees it")))
+                .unwrap_or_default(),
+        ),
     ]
 }
 
@@ -142,40 +166,47 @@ fn pod_counts(pods: &PodsStatus) -> String {
     some_of(counts.map(|(count, what)| format!("{count} {what}")), usize::MAX)
 }
 
-fn copy_row(hall: &Hall, row: &TargetStatus, now: Timestamp) -> [Cell; 5] {
+fn copy_row(hall: &HallView, row: &TargetStatus, now: Timestamp) -> [Cell; 5] {
     let is_unknown = row.state == TargetState::Unknown;
     [
         plain(&hall.label),
         plain(&row.name),
         (
             row.state.to_string(),
-            colour(if is_unknown { Verdict::Unverified } else { Verdict::Drifted }),
+            colour(if is_unknown { OverallVerdict::Unverified } else { OverallVerdict::Drifted }),
         ),
         plain(row.generation_id.clone().unwrap_or_default()),
         plain(row.since.map(|at| age(at, now)).unwrap_or_default()),
     ]
 }
 
-fn mount_row(hall: &Hall, row: &TargetStatus) -> Option<[Cell; 6]> {
+fn mount_row(hall: &HallView, row: &TargetStatus) -> Option<[Cell; 6]> {
     let pods = row.pods?;
     let [mounting, current, behind, unknown] =
         [pods.mounting, pods.current, pods.behind, pods.unknown].map(|it| plain(it.to_string()));
     Some([plain(&hall.label), plain(&row.name), mounting, current, behind, unknown])
 }
 
-fn member_row(member: &MemberStatus) -> [Cell; 4] {
+fn member_row(member: &MemberStatus) -> [Cell; 5] {
     let (health, verdict) = match member {
-        MemberStatus { live: false, .. } => ("down", Verdict::Drifted),
-        MemberStatus { view_differs: true, .. } => ("view differs", Verdict::Drifted),
-        MemberStatus { learner: true, .. } => ("learner", Verdict::InSync),
-        MemberStatus { ready: false, .. } => ("not ready", Verdict::Unverified),
-        MemberStatus { .. } => ("ready", Verdict::InSync),
+        MemberStatus { unknown: true, .. } => ("unknown", OverallVerdict::Unverified),
+        MemberStatus { live: false, .. } => ("down", OverallVerdict::Drifted),
+        MemberStatus { view_differs: true, .. } => ("view differs", OverallVerdict::Drifted),
+        MemberStatus { learner: true, .. } => ("learner", OverallVerdict::InSync),
+        MemberStatus { ready: false, .. } => ("not ready", OverallVerdict::Unverified),
+        MemberStatus { .. } => ("ready", OverallVerdict::InSync),
     };
     let message = member.message.clone().unwrap_or_default();
-    [plain(&member.id), plain(&member.name), (health.to_owned(), colour(verdict)), plain(message)]
+    [
+        plain(&member.id),
+        plain(&member.name),
+        plain(&member.url),
+        (health.to_owned(), colour(verdict)),
+        plain(message),
+    ]
 }
 
-fn stale_clients(page: &mut Page, database: &Database) {
+fn stale_clients(page: &mut Page, database: &DatabaseView) {
     let Some(stale) = &database.stale_clients else { return };
     let rows = stale.clients.iter().map(|client| {
         let pod = client.pod.as_deref().unwrap_or("none that is visible");
@@ -186,74 +217,14 @@ fn stale_clients(page: &mut Page, database: &Database) {
     page.line(&format!("{count} an old cluster file, so the database reports itself unhealthy."));
 }
 
-/// Copies that differ in the same way share a line.
-fn differences(hall: &Hall) -> Vec<String> {
-    let difference = |row: &TargetStatus| {
-        let listed = |what: &str, members: &[String]| {
-            (!members.is_empty()).then(|| format!("{what} {}", members.join(", ")))
-        };
-        let message = row.message.clone().filter(|message| !says(hall, message));
-        let parts = [listed("missing", &row.missing), listed("extra", &row.extra), message];
-        parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
-    };
-    let mut rows: Vec<_> = unsettled(hall).map(|row| (&row.name, difference(row))).collect();
-    rows.retain(|(_, difference)| !difference.is_empty());
-    let line = |alike: &[(&String, String)]| {
-        format!("In {}: {}", some_of(alike.iter().map(|(name, _)| name), 4), alike[0].1)
-    };
-    rows.chunk_by(|a, b| a.1 == b.1).map(line).collect()
-}
-
-fn stale_pods(hall: &Hall, now: Timestamp) -> Vec<String> {
-    let Some(pods) = &hall.pods else { return Vec::new() };
-    let named = pods.stale_pods.iter().map(|pod| {
-        let holds = pod.generation_id.as_ref().map(|id| format!(" at {id}"));
-        let lasting = pod.since.map(|at| format!(" for {}", age(at, now)));
-        let cause = (!says(hall, &pod.message)).then(|| format!(": {}", pod.message));
-        let more: String = [holds, lasting, cause].into_iter().flatten().collect();
-        format!("Pod {} is stale{more}", pod.name)
+fn found_copy(page: &mut Page, database: &DatabaseView, copy: &FoundCopy) {
+    let is_in_a_table = database.halls.iter().any(|hall| {
+        hall.targets
+            .iter()
+            .any(|row| row.name.replacen('/', &format!("/{}/", hall.namespace), 1) == copy.name)
     });
-    let unnamed = usize::try_from(pods.stale).unwrap_or(0).saturating_sub(pods.stale_pods.len());
-    let rest = (unnamed > 0)
-        .then(|| format!("{} stale.", counted(unnamed, "more pod is", "more pods are")));
-    named.chain(rest).collect()
-}
-
-fn details(page: &mut Page, hall: &Hall, now: Timestamp) {
-    let mut lines = differences(hall);
-    lines.extend(hall.paused.iter().map(|Pause { since, reason }| {
-        let colon = if reason.is_empty() { "" } else { ": " };
-        format!("Paused for {}{colon}{reason}", age(*since, now))
-    }));
-    lines.extend(hall.subscribers.iter().flat_map(|it| &it.behind).map(|row| {
-        let why = row.message.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
-        format!("Subscriber {} is {}{why}", row.name, row.state)
-    }));
-    lines.extend(hall.failed_ways.iter().map(|way| format!("Tried {}: {}", way.way, way.error)));
-    lines.extend(stale_pods(hall, now));
-    lines.extend(hall.warnings.iter().map(|warning| format!("Warning: {warning}")));
-    if lines.is_empty() && hall.problem.is_none() {
-        return;
-    }
-
-    page.gap();
-    page.styled(&format!("Hall {}", printable(&hall.label, 253)), BOLD);
-    for line in hall.problem.iter().map(|problem| format!("{problem}.")).chain(lines) {
-        detail(page, &line);
-    }
-    if let Some(advice) = &hall.advice {
-        detail(
-            page,
-            &format!("Next, {advice}{}", if hall.commands.is_empty() { "." } else { ":" }),
-        );
-    }
-    for command in &hall.commands {
-        page.styled(&format!("    {command}"), BOLD);
-    }
-}
-
-fn found_copy(page: &mut Page, copy: &FoundCopy) {
-    if !copy.is_drift() && copy.message.is_none() {
+    let has_more = copy.pod_count > 0 || copy.cure.is_some() || !copy.subscribe.is_empty();
+    if (!copy.is_drift() && copy.message.is_none()) || (is_in_a_table && !has_more) {
         return;
     }
     page.gap();
@@ -269,33 +240,14 @@ fn found_copy(page: &mut Page, copy: &FoundCopy) {
         ("Workloads", listed(&copy.workloads)),
         ("Pods", listed(&copy.pods).map(|pods| pods + &more)),
     ] {
-        text.iter().for_each(|text| detail(page, &format!("{heading:<12}{text}")));
+        text.iter().for_each(|text| page.detail(&format!("{heading:<12}{text}")));
     }
     for command in &copy.commands {
-        detail(page, "If it is meant for this database, mend it:");
-        page.styled(&format!("    {command}"), BOLD);
+        page.detail("If it is meant for this database, mend it:");
+        page.command(command);
     }
-    copy.cure.iter().for_each(|cure| detail(page, &format!("For good, {cure}.")));
+    copy.cure.iter().for_each(|cure| page.detail(&format!("Next, {cure}.")));
     if !copy.subscribe.is_empty() {
-        detail(page, &format!("To keep it right: {}", copy.subscribe.join(" && ")));
-    }
-}
-
-fn says(hall: &Hall, what: &str) -> bool {
-    hall.problem.as_ref().is_some_and(|problem| problem.contains(what))
-}
-
-fn detail(page: &mut Page, text: &str) {
-    page.line(&format!("  {}", printable(text, MAX_SENTENCE)));
-}
-
-/// As short as kubectl's ages. A clock that runs behind the controller's gives no negative one.
-fn age(at: Timestamp, now: Timestamp) -> String {
-    let age = now - at;
-    match age.num_seconds() {
-        seconds @ ..120 => format!("{}s", seconds.max(0)),
-        120..7200 => format!("{}m", age.num_minutes()),
-        7200..172_800 => format!("{}h", age.num_hours()),
-        _ => format!("{}d", age.num_days()),
+        page.detail(&format!("To keep it right: {}", copy.subscribe.join(" && ")));
     }
 }

@@ -13,11 +13,13 @@ use crate::{
         ConnectionSync, ConnectionSyncSpec, DATABASE_LABEL, Mode, SourceSpec, annotation_of,
         default_database_name, name_of, namespace_of,
     },
+    kubernetes::cache::ObjectKey,
     model::Cluster,
     value::Format,
 };
 
-/// Marks a discovered object, and records what discovery last put in it. What differs is a person's.
+/// Marks a discovered object, and records what discovery last put in it. A field that
+/// differs from the record was edited by a person, and is left alone.
 const DISCOVERED: &str = "hallsync.dev/discovered";
 /// An object whose record has another version is left alone, as a hand-written one is.
 const RECORD_VERSION: u32 = 1;
@@ -84,13 +86,13 @@ impl Discovered {
     }
 }
 
-/// The FoundationDBClusters, by namespace and name.
-pub type Found = BTreeMap<(String, String), Option<Discovered>>;
+/// The ConnectionSync that each FoundationDBCluster should have, if that can be told yet.
+pub type WantedSyncs = BTreeMap<ObjectKey, Option<Discovered>>;
 
-/// What a namespace and a name call for.
-pub type Plan<'a> = BTreeMap<(&'a str, &'a str), Step<'a>>;
+/// What to do, by namespace and name.
+pub type Steps<'a> = BTreeMap<(&'a str, &'a str), DiscoveryStep<'a>>;
 
-pub enum Step<'a> {
+pub enum DiscoveryStep<'a> {
     Create(Json),
     Update(&'a ConnectionSync, Json),
     Delete(&'a ConnectionSync),
@@ -99,12 +101,12 @@ pub enum Step<'a> {
 }
 
 pub fn plan<'a>(
-    found: &'a Found,
+    found: &'a WantedSyncs,
     syncs: &'a [Rc<ConnectionSync>],
     serves: impl Fn(&str) -> bool,
-) -> Plan<'a> {
+) -> Steps<'a> {
     let wanted: BTreeMap<(&str, &str), _> = (found.iter())
-        .map(|((namespace, name), wanted)| ((&**namespace, &**name), wanted.as_ref()))
+        .map(|(key, wanted)| ((&*key.namespace, &*key.name), wanted.as_ref()))
         .collect();
     let (mut discovered, mut by_hand) = (BTreeMap::new(), BTreeSet::new());
     for sync in syncs {
@@ -115,15 +117,16 @@ pub fn plan<'a>(
         }
     }
 
-    let mut steps = Plan::new();
+    let mut steps = Steps::new();
     for (&key, &(sync, ref record)) in &discovered {
-        // One that stayed beside a hand-written object could repair what that only observes.
+        // A hand-written object replaces the discovered one, which might otherwise go on repairing
+        // a hall that its owner has set to Observe.
         let step = match wanted.get(&key).filter(|_| !by_hand.contains(&key)) {
             None if serves(&record.hall) && sync.spec == record.spec(key.1) => {
-                Some(Step::Delete(sync))
+                Some(DiscoveryStep::Delete(sync))
             }
             Some(Some(wanted)) if serves(&wanted.hall) => {
-                record.patch_towards(wanted, sync).map(|patch| Step::Update(sync, patch))
+                record.patch_towards(wanted, sync).map(|patch| DiscoveryStep::Update(sync, patch))
             }
             _ => None,
         };
@@ -139,17 +142,25 @@ pub fn plan<'a>(
     steps
 }
 
-fn cover(name: &str, wanted: &Discovered, is_taken: bool, is_served: bool) -> Step<'static> {
+fn cover(
+    name: &str,
+    wanted: &Discovered,
+    is_taken: bool,
+    is_served: bool,
+) -> DiscoveryStep<'static> {
     if is_taken {
-        Step::Uncovered("a ConnectionSync for something else has its name".to_owned())
+        DiscoveryStep::Uncovered("a ConnectionSync for something else has its name".to_owned())
     } else if is_served {
-        Step::Create(json!({
+        DiscoveryStep::Create(json!({
             "apiVersion": "hallsync.dev/v1alpha1",
             "kind": "ConnectionSync",
             "metadata": wanted.metadata(name),
             "spec": wanted.spec(name),
         }))
     } else {
-        Step::Uncovered(format!("no controller has discovered it for its hall, {:?}", wanted.hall))
+        DiscoveryStep::Uncovered(format!(
+            "no controller has discovered it for its hall, {:?}",
+            wanted.hall
+        ))
     }
 }

@@ -1,4 +1,4 @@
-//! The gauges that a hall's status amounts to.
+//! The gauges that are derived from a hall's status.
 
 use std::borrow::Cow;
 
@@ -12,7 +12,7 @@ use crate::{
 
 pub type Labels = Vec<(&'static str, String)>;
 
-/// Label values come from outside, and the encoder does not escape them.
+/// Makes a value safe for a label. Values come from outside, and the encoder does not escape them.
 pub fn label(value: &str) -> String {
     let safe = |c: char| if c.is_ascii_graphic() && !matches!(c, '"' | '\\') { c } else { '_' };
     value.chars().take(600).map(safe).collect()
@@ -23,7 +23,7 @@ pub fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
 }
 
 /// A hall's status at the moment of a scrape.
-pub struct View<'a> {
+pub struct ScrapedStatus<'a> {
     status: Cow<'a, ConnectionSyncStatus>,
     ready: Truth,
     reason: &'a str,
@@ -39,7 +39,7 @@ fn seconds(at: Option<Timestamp>) -> Samples {
     at.map(|at| one(at.timestamp())).unwrap_or_default()
 }
 
-impl<'a> View<'a> {
+impl<'a> ScrapedStatus<'a> {
     pub fn new(status: &'a ConnectionSyncStatus, now: Timestamp) -> Self {
         let (ready, reason) = status.verdict_at(now);
         // Of an expired status, only its times and its pause are still true.
@@ -57,21 +57,24 @@ impl<'a> View<'a> {
     }
 
     fn generations(&self) -> Samples {
-        let info =
-            |target: &str, id: &str| (labels([("target", target), ("generation_id", id)]), 1);
-        // A remembered answer is not the database's answer.
+        let info = |target: &str, id: &str, is_own: bool| {
+            let owner = if is_own { "database" } else { "application" };
+            (labels([("target", target), ("generation_id", id), ("owner", owner)]), 1)
+        };
+        // Status keeps the last generation when the database stops answering. Do not export it
+        // then.
         let is_verified = self.ready != Truth::Unknown && self.status.failed_ways.is_empty();
         let database = self
             .status
             .generation_id
             .as_deref()
             .filter(|_| is_verified)
-            .map(|id| info("database", id));
+            .map(|id| info("database", id, true));
         let copies =
             self.status.targets.iter().filter_map(|row| match (&row.generation_id, row.state) {
-                (Some(id), _) => Some(info(&row.name, id)),
+                (Some(id), _) => Some(info(&row.name, id, row.own)),
                 (None, TargetState::Stale | TargetState::Contested | TargetState::Immutable) => {
-                    Some(info(&row.name, "unknown"))
+                    Some(info(&row.name, "unknown", row.own))
                 }
                 (None, _) => None,
             });
@@ -95,6 +98,24 @@ impl<'a> View<'a> {
             .collect()
     }
 
+    fn client_pods(&self) -> Samples {
+        let it = self.status.clients.clone().unwrap_or_default();
+        [
+            ("current", it.current),
+            ("behind", it.behind),
+            ("at_risk", it.at_risk),
+            ("unknown", it.unknown),
+        ]
+        .map(|(state, count)| (labels([("state", state)]), count.into()))
+        .into()
+    }
+
+    fn pods_at_risk(&self) -> Samples {
+        let workloads = self.status.clients.iter().flat_map(|clients| &clients.workloads);
+        let at_risk = workloads.filter(|workload| workload.at_risk > 0);
+        at_risk.map(|it| (labels([("workload", &it.name)]), it.at_risk.into())).collect()
+    }
+
     fn members(&self, holds: fn(&MemberStatus) -> bool) -> Samples {
         let sample = |member: &MemberStatus| {
             (
@@ -102,7 +123,7 @@ impl<'a> View<'a> {
                 holds(member).into(),
             )
         };
-        self.status.members.iter().map(sample).collect()
+        self.status.members.iter().filter(|member| !member.unknown).map(sample).collect()
     }
 
     fn stale_clients(&self) -> Samples {
@@ -125,7 +146,7 @@ impl<'a> View<'a> {
     }
 }
 
-type Gauge = (&'static str, &'static str, fn(&View<'_>) -> Samples);
+type Gauge = (&'static str, &'static str, fn(&ScrapedStatus<'_>) -> Samples);
 
 pub const GAUGES: &[Gauge] = &[
     ("generation_info", "The generation ID of each copy, and of the database itself.", |view| {
@@ -139,7 +160,8 @@ pub const GAUGES: &[Gauge] = &[
         seconds(view.status.verified_at)
     }),
     ("valid_until_timestamp_seconds", "When the last verified verdict expires.", |view| {
-        // Alerts read this as "verified until", and an Unknown verdict is renewed without an answer.
+        // Alerts read this as "verified until". `validUntil` is renewed even when the verdict is
+        // Unknown, so export the time of the last answer in that case.
         let is_unknown = view.ready == Truth::Unknown && view.reason != "Expired";
         seconds(if is_unknown { view.status.verified_at } else { view.status.valid_until })
     }),
@@ -178,6 +200,19 @@ pub const GAUGES: &[Gauge] = &[
     ("mounting_pods", "Pods that mount each copy, by what is known of their files.", |view| {
         view.mounting_pods()
     }),
+    ("client_pods", "Pods that use a copy in any way, by the string that they hold.", |view| {
+        view.client_pods()
+    }),
+    (
+        "workload_pods_at_risk",
+        "Pods at risk, in each of the first 20 workloads that have any.",
+        |view| view.pods_at_risk(),
+    ),
+    (
+        "certificate_expiry_timestamp_seconds",
+        "When the certificate that the hall presents expires.",
+        |view| seconds(view.status.certificate_expires_at),
+    ),
     ("paused", "1 while the hall is paused.", |view| one(view.status.paused.is_some())),
     ("subscribers", "Subscribers, by whether they hold the database's string.", |view| {
         let known = view.status.subscribers.as_ref().filter(|_| view.ready != Truth::Unknown);
@@ -224,7 +259,7 @@ mod tests {
             "targets": [{"name": "a\"} 1\n\\", "state": "InSync", "generationID": "new"}],
         }));
         let (status, now) = (status.unwrap(), at.parse().unwrap());
-        GAUGES.iter().find(|gauge| gauge.0 == name).unwrap().2(&View::new(&status, now))
+        GAUGES.iter().find(|gauge| gauge.0 == name).unwrap().2(&ScrapedStatus::new(&status, now))
     }
 
     #[test]

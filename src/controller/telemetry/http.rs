@@ -18,7 +18,8 @@ use super::metrics::Metrics;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// Liveness depends on no database and no API server: a restart would not bring them back.
+/// The state behind `/livez` and `/readyz`. Liveness does not depend on a database or the API
+/// server, since restarting the controller would not bring them back.
 #[derive(Clone, Default)]
 pub struct Health {
     has_caches: Arc<AtomicBool>,
@@ -57,7 +58,7 @@ pub async fn serve(
     Ok(async { drop(axum::serve(listener, routes).await) })
 }
 
-/// In the form of Kubernetes' own probes.
+/// A probe's response, in the format of the API server's own `/livez` and `/readyz`.
 fn probe(uri: &Uri, check: &str, passes: bool) -> (StatusCode, String) {
     let is_verbose = uri.query().is_some_and(|query| {
         query.split('&').any(|pair| pair.split('=').next() == Some("verbose"))

@@ -1,4 +1,5 @@
-//! Metrics, computed at each scrape from each hall's last outcome, so that no series outlives its fact.
+//! Metrics, computed at each scrape from each hall's last status, so that no outdated series
+//! lingers.
 
 use std::{
     collections::BTreeMap,
@@ -15,35 +16,40 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::gauges::{GAUGES, Labels, View, label, labels};
+use super::gauges::{GAUGES, Labels, ScrapedStatus, label, labels};
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, TargetStatus, name_of, namespace_of},
-    model::Progress,
+    api::{ConnectionSync, ConnectionSyncStatus, PeerStatus, TargetStatus, name_of, namespace_of},
+    model::{Pin, Progress},
 };
 
 const BUCKETS: [f64; 10] = [0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 600.0, 3600.0];
-/// A kubelet that is not hurried takes up to a minute and a half.
+/// Buckets for the time to reach pods. A kubelet can take 90 seconds to refresh a mount by itself.
 const POD_BUCKETS: [f64; 10] = [0.5, 1.0, 2.0, 3.0, 5.0, 10.0, 30.0, 90.0, 600.0, 3600.0];
 
 #[derive(Clone, Debug)]
-pub struct Metrics(Arc<Mutex<State>>);
+pub struct Metrics(Arc<Mutex<MetricsState>>);
 
 #[derive(Debug, Default)]
-struct State {
+struct MetricsState {
     own_hall: String,
     is_leader: bool,
     has_caches: bool,
-    halls: BTreeMap<u64, Hall>,
+    peers: Vec<PeerStatus>,
+    halls: BTreeMap<u64, HallSeries>,
     last_id: u64,
 }
 
 #[derive(Debug)]
-struct Hall {
+struct HallSeries {
     labels: Labels,
+    /// The label that tells apart databases of one name. It is kept when `withdraw` clears the
+    /// status.
+    cluster_id: Labels,
     /// Empty, which reads as Pending, before the first reconcile and on a standby.
     status: ConnectionSyncStatus,
     repairs: BTreeMap<String, u64>,
     generation_changes: u64,
+    evictions: u64,
     answered: u64,
     unanswered: u64,
     probe_seconds: Histogram,
@@ -53,13 +59,13 @@ struct Hall {
 
 impl Metrics {
     pub fn new(own_hall: Option<&str>) -> Self {
-        Self(Arc::new(Mutex::new(State {
+        Self(Arc::new(Mutex::new(MetricsState {
             own_hall: label(own_hall.unwrap_or_default()),
-            ..State::default()
+            ..MetricsState::default()
         })))
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, MetricsState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -67,17 +73,23 @@ impl Metrics {
         self.state().is_leader = is_leader;
     }
 
+    pub fn set_peers(&self, peers: Vec<PeerStatus>) {
+        self.state().peers = peers;
+    }
+
     pub fn hall(&self, sync: &ConnectionSync) -> HallMetrics {
         let object = format!("{}/{}", namespace_of(sync), name_of(sync));
-        let hall = Hall {
+        let hall = HallSeries {
             labels: labels([
                 ("database", &sync.spec.database),
                 ("hall", &sync.spec.hall),
                 ("object", &object),
             ]),
+            cluster_id: cluster_id(sync.status.as_ref()),
             status: ConnectionSyncStatus::default(),
             repairs: BTreeMap::new(),
             generation_changes: 0,
+            evictions: 0,
             answered: 0,
             unanswered: 0,
             probe_seconds: Histogram::new(BUCKETS),
@@ -101,6 +113,15 @@ impl Metrics {
     }
 }
 
+/// The `cluster_id` label. It is left out if nothing is pinned, or only a description, which
+/// several databases may share.
+fn cluster_id(status: Option<&ConnectionSyncStatus>) -> Labels {
+    match status.and_then(Pin::of) {
+        Some(Pin::ClusterId(id)) => labels([("cluster_id", id)]),
+        Some(Pin::Description(_)) | None => Labels::new(),
+    }
+}
+
 /// One ConnectionSync's series. They end when this is dropped.
 pub struct HallMetrics {
     metrics: Metrics,
@@ -108,7 +129,7 @@ pub struct HallMetrics {
 }
 
 impl HallMetrics {
-    fn change(&self, change: impl FnOnce(&mut Hall)) {
+    fn change(&self, change: impl FnOnce(&mut HallSeries)) {
         self.metrics.state().halls.get_mut(&self.id).map(change);
     }
 
@@ -117,6 +138,10 @@ impl HallMetrics {
             *if was_answered { &mut hall.answered } else { &mut hall.unanswered } += 1;
             hall.probe_seconds.observe(took.as_secs_f64());
         });
+    }
+
+    pub fn record_eviction(&self) {
+        self.change(|hall| hall.evictions += 1);
     }
 
     pub fn record<'a>(
@@ -136,6 +161,7 @@ impl HallMetrics {
                 hall.convergence_seconds.observe(took.as_secs_f64());
             }
             let Some(status) = status else { return };
+            hall.cluster_id = cluster_id(Some(&status));
             let before = hall.status.generation_id.as_ref();
             hall.generation_changes +=
                 u64::from(before.is_some() && before != status.generation_id.as_ref());
@@ -167,19 +193,57 @@ impl Drop for HallMetrics {
 
 struct Families<'a, 'b> {
     encoder: DescriptorEncoder<'b>,
-    halls: Vec<(&'a Hall, View<'a>)>,
+    halls: Vec<(&'a HallSeries, ScrapedStatus<'a>)>,
 }
 
 impl<'a> Families<'a, '_> {
     fn add<M: EncodeMetric, S: IntoIterator<Item = (Labels, M)>>(
         &mut self,
         (name, help, kind): (&str, &str, MetricType),
-        samples: impl Fn(&'a Hall, &View<'a>) -> S,
+        samples: impl Fn(&'a HallSeries, &ScrapedStatus<'a>) -> S,
     ) -> fmt::Result {
         let mut family = self.encoder.encode_descriptor(name, help, None, kind)?;
         for (hall, view) in &self.halls {
             for (own, metric) in samples(hall, view) {
-                metric.encode(family.encode_family(&(hall.labels.as_slice(), own))?)?;
+                let all = [&*hall.labels, &own, &hall.cluster_id].concat();
+                metric.encode(family.encode_family(&all)?)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl MetricsState {
+    /// The series of the process itself, which belong to no ConnectionSync.
+    fn encode_own(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        let hall = ("hall", &*self.own_hall);
+        let once = |holds: bool| vec![(labels([hall]), i64::from(holds))];
+        let by_peer = |value: fn(&PeerStatus) -> Option<i64>| {
+            let sample =
+                |peer: &PeerStatus| Some((labels([hall, ("peer", &peer.name)]), value(peer)?));
+            self.peers.iter().filter_map(sample).collect()
+        };
+        for (name, help, samples) in [
+            ("leader", "1 on the replica that does the work.", once(self.is_leader)),
+            (
+                "serving",
+                "1 on the leader, while it can list its ConnectionSyncs.",
+                once(self.is_leader && self.has_caches),
+            ),
+            (
+                "peer_up",
+                "0 while another Kubernetes cluster cannot be read.",
+                by_peer(|it| Some(it.up.into())),
+            ),
+            (
+                "peer_token_expiry_timestamp_seconds",
+                "When the token for another Kubernetes cluster expires.",
+                by_peer(|it| Some(it.token_expires_at?.timestamp())),
+            ),
+        ] {
+            let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+            for (labels, value) in samples {
+                ConstGauge::new(value).encode(family.encode_family(&labels)?)?;
             }
         }
         Ok(())
@@ -190,21 +254,9 @@ impl Collector for Metrics {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         use MetricType::{Counter, Gauge, Histogram};
         let (state, now) = (self.state(), Utc::now());
-        for (name, help, holds) in [
-            ("leader", "1 on the replica that does the work.", state.is_leader),
-            (
-                "serving",
-                "1 on the leader, while it can list its ConnectionSyncs.",
-                state.is_leader && state.has_caches,
-            ),
-        ] {
-            let mut family = encoder.encode_descriptor(name, help, None, Gauge)?;
-            ConstGauge::new(i64::from(holds))
-                .encode(family.encode_family(&[("hall", &*state.own_hall)])?)?;
-        }
-
+        state.encode_own(&mut encoder)?;
         let halls = state.halls.values().filter(|_| state.is_leader);
-        let halls = halls.map(|hall| (hall, View::new(&hall.status, now)));
+        let halls = halls.map(|hall| (hall, ScrapedStatus::new(&hall.status, now)));
         let mut families = Families { encoder, halls: halls.collect() };
         for (name, help, samples) in GAUGES {
             families.add((name, help, Gauge), |_, view| {
@@ -216,6 +268,10 @@ impl Collector for Metrics {
                 .iter()
                 .map(|(target, &count)| (labels([("target", target)]), ConstCounter::new(count)))
         })?;
+        families
+            .add(("evictions", "Pods evicted because they were at risk.", Counter), |hall, _| {
+                [(Labels::new(), ConstCounter::new(hall.evictions))]
+            })?;
         families.add(("probes", "Reads of the database by reconciles.", Counter), |hall, _| {
             [("answered", hall.answered), ("unanswered", hall.unanswered)]
                 .map(|(outcome, count)| (labels([("outcome", outcome)]), ConstCounter::new(count)))
@@ -231,7 +287,7 @@ impl Collector for Metrics {
         families.add(
             (
                 "convergence_seconds",
-                "From a new generation's first sighting until every copy held it.",
+                "From when the database first reported a new generation until every copy held it.",
                 Histogram,
             ),
             |hall, _| [(Labels::new(), hall.convergence_seconds.clone())],
@@ -239,7 +295,7 @@ impl Collector for Metrics {
         families.add(
             (
                 "pod_convergence_seconds",
-                "From a new generation's first sighting until the last pod reported it.",
+                "From when the database first reported a new generation until the last pod reported it.",
                 Histogram,
             ),
             |hall, _| [(Labels::new(), hall.pod_convergence_seconds.clone())],

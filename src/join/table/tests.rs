@@ -14,9 +14,13 @@ fn started(id: u64, name: &str) -> Member {
 }
 
 /// What member 9, named `new`, does beside the started members `a` and `b` and these others.
-fn step(has_quorum: bool, others: &[Member], data: Data) -> Step {
+fn step(has_quorum: bool, others: &[Member], data: Data) -> JoinStep {
     let members = [&[started(1, "a"), started(2, "b")], others].concat();
-    decide(&applicant(), Ok(&View { roster: Roster::new(CLUSTER, members), has_quorum }), data)
+    decide(
+        &applicant(),
+        Ok(&ClusterView { roster: Roster::new(CLUSTER, members), has_quorum }),
+        data,
+    )
 }
 
 fn applicant() -> Applicant {
@@ -26,7 +30,7 @@ fn applicant() -> Applicant {
 macro_rules! assert_step {
     ($step:expr, $kind:ident, $part:expr) => {
         let step = $step;
-        assert!(matches!(&step, Step::$kind(text) if text.contains($part)), "{step:?}");
+        assert!(matches!(&step, JoinStep::$kind(text) if text.contains($part)), "{step:?}");
     };
 }
 
@@ -42,7 +46,7 @@ fn a_new_member_with_no_data_joins_with_itself_last() {
     let list = "a=http://h1:2380,b=http://h2:2380,z=http://h10:2380,new=http://h9:2380";
     for has_quorum in [true, false] {
         let others = [added(9), started(10, "z")];
-        assert_eq!(step(has_quorum, &others, Data::Absent), Step::Join(list.into()));
+        assert_eq!(step(has_quorum, &others, Data::Absent), JoinStep::Join(list.into()));
     }
 }
 
@@ -98,7 +102,7 @@ fn a_list_without_quorum_neither_moves_data_nor_keeps_a_member_down() {
 #[test]
 fn data_is_moved_without_quorum_when_the_quorum_waits_for_this_member() {
     let roster = Roster::new(CLUSTER, vec![started(1, "a"), added(9)]);
-    let view = View { roster, has_quorum: false };
+    let view = ClusterView { roster, has_quorum: false };
     assert_step!(decide(&applicant(), Ok(&view), OF_A_REMOVED_MEMBER), MoveAside, "is new");
 }
 

@@ -1,4 +1,4 @@
-//! Caches that hold only what some ConnectionSync uses, each fed by one watch per kind and namespace.
+//! Caches of what the ConnectionSyncs use, each fed by one watch per kind and namespace.
 //!
 //! A worker holds a [`Handle`] on everything that its last reconcile read. An entry lasts as long as a
 //! handle on it, and a watch as long as an entry that it feeds.
@@ -6,6 +6,7 @@
 mod namespace;
 mod object;
 mod pods;
+mod reflector;
 mod subscribers;
 
 use std::{any::Any, rc::Rc};
@@ -13,11 +14,12 @@ use std::{any::Any, rc::Rc};
 pub use namespace::ObjectCache;
 pub use object::{CachedObject, Update};
 pub use pods::{PodCache, pod_news};
+pub use reflector::{Change, Index, ObjectKey, Reflector};
 pub use subscribers::SubscriberCache;
 
 use crate::{
     kubernetes::client::ApiServer,
-    model::{Cluster, Entry, Kind},
+    model::{ALL_NAMESPACES, Cluster, Entry, Kind},
     support::task::Shared,
 };
 
@@ -58,18 +60,27 @@ impl Caches {
         }
     }
 
+    /// Subscribers need a watch of all pods, which then serves every namespace. Without it, each
+    /// namespace has its own watch, for which a Role is enough.
     pub fn pods(&self, namespace: &str) -> Rc<PodCache> {
+        let everywhere = self.subscribers.get(&()).map(|subscribers| subscribers.pods.clone());
+        let everywhere = everywhere.filter(|pods| pods.is_usable() == Ok(true));
+        everywhere.unwrap_or_else(|| self.watch_pods(namespace))
+    }
+
+    fn watch_pods(&self, namespace: &str) -> Rc<PodCache> {
         self.pods.get_or_make(&namespace.to_owned(), || PodCache::start(&self.api, namespace))
     }
 
     pub fn subscribers(&self) -> Rc<SubscriberCache> {
-        self.subscribers.get_or_make(&(), || SubscriberCache::start(&self.api))
+        let start = || SubscriberCache::start(&self.api, self.watch_pods(ALL_NAMESPACES));
+        self.subscribers.get_or_make(&(), start)
     }
 
     /// Whether every watch has ended its first list, or failed and left its work to live reads.
     pub fn are_settled(&self) -> bool {
         self.clusters.values().iter().all(|cache| cache.is_settled())
             && self.config_maps.values().iter().all(|cache| cache.is_settled())
-            && self.pods.values().iter().all(|cache| cache.is_settled())
+            && self.pods.values().iter().all(|cache| cache.is_usable() != Ok(false))
     }
 }

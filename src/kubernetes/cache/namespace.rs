@@ -1,51 +1,48 @@
-//! The FoundationDBClusters, ConfigMaps or Secrets in use in one namespace.
+//! The FoundationDBClusters, ConfigMaps or Secrets in use in one namespace. Others are not stored.
 
-use std::{cell::Cell, collections::HashSet, rc::Rc};
+use std::rc::Rc;
 
-use futures::{Stream, StreamExt};
-use kube::runtime::watcher::Config;
+use futures::Stream;
+use kube::{
+    Resource,
+    runtime::watcher::{Config, Event},
+};
 
-use super::object::{Cacheable, CachedObject, Update};
+use super::{
+    object::{Cacheable, CachedObject, Update},
+    reflector::{Cause, ObjectKey, Reflector},
+};
 use crate::{
     kubernetes::{
         client::{ApiServer, Collection},
-        watch::{Change, watch},
-        wire::{ClusterObject, Lean, MetadataOnly},
+        watch::watch,
+        wire::{ClusterObject, MetadataOnly},
     },
-    model::{Cluster, Entry, Freshness, Place, Read},
+    model::{ApiError, Cluster, Entry, Freshness, Place, Read},
     reconcile::schedule::Triggers,
     support::task::{Shared, Task},
 };
 
-pub struct ObjectCache<T> {
-    index: Rc<Index<T>>,
-    _watch: Option<Task>,
+pub struct ObjectCache<T: Clone + 'static> {
+    /// By object name. A `Shared` map holds its values weakly, so an entry lasts while it is used.
+    in_use: Rc<Shared<String, ByDataKey<T>>>,
+    reflector: Rc<Reflector<Update<T>>>,
+    watch: Option<Task>,
 }
 
-struct Index<T> {
-    /// By object name, then by key.
-    objects: Shared<String, Keys<T>>,
-    health: Cell<Health>,
-}
+/// One ConfigMap may hold several copies, each under its own key.
+type ByDataKey<T> = Shared<Option<String>, CachedObject<T>>;
 
-type Keys<T> = Shared<Option<String>, CachedObject<T>>;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Health {
-    Starting,
-    Watching,
-    NotWatching,
-}
-
-/// A cached object, and what keeps it current.
-pub struct Watched<T> {
+/// A cached object. The watch that keeps it current runs for as long as this is held.
+pub struct Watched<T: Clone + 'static> {
     pub object: Rc<CachedObject<T>>,
-    _keys: Rc<Keys<T>>,
+    /// Keeps the object's entry in `in_use` alive.
+    _siblings: Rc<ByDataKey<T>>,
     cache: Rc<ObjectCache<T>>,
 }
 
-impl<T: Cacheable> Watched<T> {
-    /// From now on, a change posts to `triggers`.
+impl<T: Cacheable + Clone> Watched<T> {
+    /// From now on, a change to the object posts to `triggers`.
     pub async fn read(
         &self,
         triggers: &Rc<Triggers>,
@@ -53,100 +50,70 @@ impl<T: Cacheable> Watched<T> {
         fetch: impl Future<Output = Read<T>>,
     ) -> Read<T> {
         self.object.listeners.add(triggers);
-        self.object.read(freshness, self.cache.index.health.get() == Health::Watching, fetch).await
+        self.object.read(freshness, self.cache.reflector.is_current(), fetch).await
     }
 }
 
 impl ObjectCache<Cluster> {
     pub fn of_clusters(api: &ApiServer, namespace: &str) -> Self {
-        Self::fed_by(
-            watch(api, Collection::CLUSTERS, Some(namespace), Config::default()),
-            |object: ClusterObject| {
-                object
-                    .into_cluster(None)
-                    .map_or(Update::Gone, |cluster| Update::Is(Rc::new(cluster)))
-            },
-        )
+        let events = watch(api, Collection::CLUSTERS, Some(namespace), Config::default());
+        Self::watching(namespace, events, |object: ClusterObject| {
+            object.into_cluster(None).map_or(Update::Gone, |cluster| Update::Is(Rc::new(cluster)))
+        })
     }
 }
 
 impl ObjectCache<Entry> {
     /// Only metadata is watched, so the data of unrelated ConfigMaps never even arrives.
     pub fn of_config_maps(api: &ApiServer, namespace: &str) -> Self {
-        Self::fed_by(
-            watch(api, Collection::CONFIG_MAPS, Some(namespace), Config::default()),
-            |object: MetadataOnly| {
-                Update::IsAt(object.metadata.resource_version.unwrap_or_default())
-            },
-        )
+        let events = watch(api, Collection::CONFIG_MAPS, Some(namespace), Config::default());
+        Self::watching(namespace, events, |object: MetadataOnly| {
+            Update::HasVersion(object.metadata.resource_version.unwrap_or_default())
+        })
     }
 }
 
-impl<T: Cacheable + 'static> ObjectCache<T> {
+impl<T: Cacheable + Clone> ObjectCache<T> {
     pub fn unwatched() -> Self {
-        Self {
-            index: Rc::new(Index {
-                objects: Shared::default(),
-                health: Cell::new(Health::NotWatching),
-            }),
-            _watch: None,
-        }
+        Self { in_use: Rc::default(), reflector: Rc::default(), watch: None }
     }
 
-    fn fed_by<Spec: Clone + 'static, Status: Clone + 'static>(
-        changes: impl Stream<Item = Change<Lean<Spec, Status>>> + Unpin + 'static,
-        interpret: fn(Lean<Spec, Status>) -> Update<T>,
+    fn watching<K: Resource + 'static>(
+        namespace: &str,
+        events: impl Stream<Item = Result<Event<K>, ApiError>> + Unpin + 'static,
+        slim: fn(K) -> Update<T>,
     ) -> Self {
-        let index =
-            Rc::new(Index { objects: Shared::default(), health: Cell::new(Health::Starting) });
-        Self { _watch: Some(Task::spawn(index.clone().follow(changes, interpret))), index }
+        let (cache, namespace) = (Self::unwatched(), namespace.to_owned());
+        let (in_use, reflector) = (cache.in_use.clone(), cache.reflector.clone());
+        let watch = Task::spawn(async move {
+            let pass_on = |name: &str| {
+                for object in in_use.get(name).iter().flat_map(|keys| keys.values()) {
+                    let stored = reflector.get(&ObjectKey::new(&namespace, name));
+                    object.update(stored.unwrap_or(Update::Gone));
+                }
+            };
+            let slim = |key: &ObjectKey, object, _| in_use.get(&*key.name).map(|_| slim(object));
+            // An object that came into use during a list may be missing from the store. Calling it
+            // gone only makes the next reconcile read it again.
+            let following = reflector.follow(events, slim, |cause, changes| match cause {
+                Cause::FirstList | Cause::Relist => {
+                    in_use.keys().iter().for_each(|name| pass_on(name));
+                }
+                _ => changes.iter().for_each(|change| pass_on(&change.key.name)),
+            });
+            following.await;
+        });
+        Self { watch: Some(watch), ..cache }
     }
 
     pub fn at(self: Rc<Self>, place: &Place) -> Watched<T> {
-        let keys = self.index.objects.get_or_make(&place.name, Shared::default);
-        Watched {
-            object: keys.get_or_make(&place.key, CachedObject::default),
-            _keys: keys,
-            cache: self,
-        }
+        let siblings = self.in_use.get_or_make(&place.name, Shared::default);
+        let object = siblings.get_or_make(&place.key, CachedObject::default);
+        Watched { object, _siblings: siblings, cache: self }
     }
 
+    /// Whether the first list has ended or failed, so that waiting longer would bring nothing.
     pub fn is_settled(&self) -> bool {
-        self.index.health.get() != Health::Starting
-    }
-}
-
-impl<T: Cacheable> Index<T> {
-    async fn follow<Spec: Clone, Status: Clone>(
-        self: Rc<Self>,
-        mut changes: impl Stream<Item = Change<Lean<Spec, Status>>> + Unpin,
-        interpret: fn(Lean<Spec, Status>) -> Update<T>,
-    ) {
-        // What was in use when a list began, and has not been in it so far.
-        let mut unlisted = HashSet::new();
-        while let Some(change) = changes.next().await {
-            match change {
-                Change::ListBegan => unlisted = self.objects.keys().into_iter().collect(),
-                Change::Listed(object) | Change::Applied(object) => {
-                    let name = object.metadata.name.clone().unwrap_or_default();
-                    unlisted.remove(&name);
-                    self.update(&name, || interpret(object.clone()));
-                }
-                Change::ListEnded => {
-                    unlisted.drain().for_each(|name| self.update(&name, || Update::Gone));
-                    self.health.set(Health::Watching);
-                }
-                Change::Deleted(object) => {
-                    self.update(&object.metadata.name.unwrap_or_default(), || Update::Gone);
-                }
-                Change::Failed(_) => self.health.set(Health::NotWatching),
-            }
-        }
-    }
-
-    fn update(&self, name: &String, update: impl Fn() -> Update<T>) {
-        for object in self.objects.get(name).into_iter().flat_map(|keys| keys.values()) {
-            object.update(update());
-        }
+        self.watch.is_none() || self.reflector.is_settled()
     }
 }

@@ -29,18 +29,21 @@ pub trait Cacheable {
 }
 
 /// What a watch says of an object.
+#[derive(Clone)]
 pub enum Update<T> {
     Is(Rc<T>),
-    /// Only its version is known.
-    IsAt(String),
+    /// Only its resourceVersion is known. If that is new, the next read fetches the object.
+    HasVersion(String),
     Gone,
 }
 
 pub struct CachedObject<T, C = SystemClock> {
     clock: C,
+    /// The object (`None` if it does not exist), and when that was learnt. `None` if it must be read.
     held: RefCell<Option<(Option<Rc<T>>, Tick)>>,
     requests: Cell<usize>,
-    /// An update waits for the requests in flight: it may be the echo of hallsync's own write.
+    /// A watch event is held back while a request is in flight. It may be the echo of hallsync's
+    /// own write, which must not start another reconcile.
     waiting: RefCell<Option<Update<T>>>,
     pub listeners: Listeners<Triggers>,
 }
@@ -64,7 +67,8 @@ impl<T, C> CachedObject<T, C> {
 }
 
 impl<T: Cacheable, C: Clock> CachedObject<T, C> {
-    /// `is_watched` says whether changes would have arrived here.
+    /// Calls `fetch` unless the cached value is fresh enough. `is_watched` says whether a working
+    /// watch covers the object.
     pub async fn read(
         &self,
         freshness: Freshness,
@@ -82,7 +86,8 @@ impl<T: Cacheable, C: Clock> CachedObject<T, C> {
             (held, _) => held.and_then(|(value, _)| value),
         };
         let after = self.request(fetch).await?;
-        // It has overtaken the watch, whose event will be dropped as old news.
+        // This read saw a change before the watch did. The watch's event will be ignored as already
+        // known, so the listeners are told here.
         if let Some((before, after)) = before.as_deref().zip(after.as_deref())
             && before.version() != after.version()
         {
@@ -116,10 +121,10 @@ impl<T: Cacheable, C: Clock> CachedObject<T, C> {
             |version| before.as_ref().is_some_and(|before| is_at_least(before.version(), version));
         let after = match update {
             Update::Is(value) if is_old_news(value.version()) => return,
-            Update::IsAt(version) if is_old_news(Some(&version)) => return,
+            Update::HasVersion(version) if is_old_news(Some(&version)) => return,
             Update::Gone if matches!(held, Some(None)) => return,
             Update::Is(value) => Some(value),
-            Update::IsAt(_) | Update::Gone => None,
+            Update::HasVersion(_) | Update::Gone => None,
         };
         self.held.replace(after.clone().map(|value| (Some(value), self.clock.now().tick)));
         self.announce(before.as_deref(), after.as_deref());
@@ -132,7 +137,8 @@ impl<T: Cacheable, C: Clock> CachedObject<T, C> {
     }
 }
 
-/// It can outlive the worker whose request it awaits, so that request must end even if dropped.
+/// Counts one request. The object can outlive the worker that made the request, so the count must
+/// go down even when the request is dropped half-way.
 struct InFlight<'a, T: Cacheable, C: Clock>(&'a CachedObject<T, C>);
 
 impl<'a, T: Cacheable, C: Clock> InFlight<'a, T, C> {
@@ -177,7 +183,8 @@ impl Cacheable for Cluster {
 }
 
 impl Cacheable for ConnectionSync {
-    /// The heartbeat in status comes first, and fails if the object has changed unheard.
+    /// Longer than the period of the status write, which fails if the watch has missed a change and
+    /// so makes another read needless.
     const MAX_AGE: Duration = Duration::from_secs(75);
 
     fn version(&self) -> Option<&str> {

@@ -1,16 +1,21 @@
-//! The pods that some filter picks in one namespace, or in all. All others are dropped as they arrive.
+//! The index of pods, which answers for database pods, `spec.pods`, mounts and subscribers alike.
+//!
+//! It holds every running pod of its watch in slim form, so a new question costs no request.
 
-use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
-use futures::StreamExt;
 use kube::runtime::watcher::Config;
-use tokio::sync::Notify;
 
+use super::reflector::{Cause, Change, Index, ObjectKey, Reflector};
 use crate::{
     kubernetes::{
         client::{ApiServer, Collection},
         pods::PodObject,
-        watch::{Change, watch},
+        watch::watch,
     },
     model::{ALL_NAMESPACES, ApiError, Pod, PodFilter, PodReport},
     reconcile::schedule::{Trigger, Triggers},
@@ -20,192 +25,158 @@ use crate::{
     },
 };
 
-/// Filters that arrive together share one list.
-const LIST_DELAY: Duration = Duration::from_millis(50);
-
-type Pods = BTreeMap<Rc<str>, Rc<Pod>>;
-
 pub struct PodCache {
-    index: Rc<Index>,
+    index: Rc<PodIndex>,
     _watch: Task,
 }
 
-struct Index {
-    namespace: Rc<str>,
-    selections: Shared<PodFilter, Selection>,
-    /// A new filter needs the pods that were dropped before it came.
-    wants_list: Notify,
+#[derive(Default)]
+struct PodIndex {
+    reflector: Reflector<LabelledPod>,
+    groups: Index<Group, LabelledPod>,
+    /// A pod's change is shown only to the selections of the groups that the pod is in.
+    selections: Shared<Group, Shared<PodFilter, Selection>>,
 }
 
+/// The pods that a filter has to look at: all of a namespace's, or those that use an object
+/// with this name.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Group {
+    namespace: Rc<str>,
+    using: Option<Box<str>>,
+}
+
+#[derive(Clone, PartialEq)]
+struct LabelledPod {
+    pod: Rc<Pod>,
+    /// As JSON, which takes a fraction of a map's memory. It is parsed only when the pod changes,
+    /// or a selector is new.
+    labels: Rc<str>,
+}
+
+/// The pods that one filter picks, kept current for as long as this is held.
 pub struct Selection {
     filter: PodFilter,
-    /// `None` until its first list has ended.
-    pods: RefCell<Result<Option<Pods>, ApiError>>,
+    pods: RefCell<BTreeMap<Rc<str>, Rc<Pod>>>,
     pub listeners: Listeners<Triggers>,
+    _siblings: Rc<Shared<PodFilter, Selection>>,
+    cache: Rc<PodCache>,
 }
 
 impl PodCache {
+    /// `namespace` may be [`ALL_NAMESPACES`].
     pub fn start(api: &ApiServer, namespace: &str) -> Self {
-        let index = Rc::new(Index {
-            namespace: namespace.into(),
-            selections: Shared::default(),
-            wants_list: Notify::new(),
+        let scope = Some(namespace).filter(|it| *it != ALL_NAMESPACES);
+        let events = watch(api, Collection::PODS, scope, Config::default());
+        let index = Rc::<PodIndex>::default();
+        let shared = index.clone();
+        let watch = Task::spawn(async move {
+            let slim = |key: &_, object, stored| LabelledPod::of(key, &object, stored);
+            shared.reflector.follow(events, slim, |cause, it| shared.apply(cause, &it)).await;
         });
-        Self { _watch: Task::spawn(index.clone().follow(api.clone())), index }
+        Self { index, _watch: watch }
     }
 
-    pub fn select(&self, filter: &PodFilter) -> Rc<Selection> {
-        self.index.selections.get_or_make(filter, || {
-            self.index.wants_list.notify_one();
+    pub fn select(self: Rc<Self>, namespace: &str, filter: &PodFilter) -> Rc<Selection> {
+        let (namespace, using) = match filter {
+            PodFilter::Labelled(_) => (namespace, None),
+            PodFilter::Using(place) => (&*place.namespace, Some(place.name.as_str().into())),
+        };
+        let group = Group { namespace: namespace.into(), using };
+        let siblings = self.index.selections.get_or_make(&group, Shared::default);
+        siblings.get_or_make(filter, || {
+            let candidates = self.index.groups.get(&group).into_iter();
+            let picked = candidates.filter(|(_, it)| picks(filter, &it.pod, &it.labels()));
             Selection {
                 filter: filter.clone(),
-                pods: RefCell::new(Ok(None)),
+                pods: RefCell::new(picked.map(|(key, it)| (key.name, it.pod)).collect()),
                 listeners: Listeners::default(),
+                _siblings: siblings.clone(),
+                cache: self.clone(),
             }
         })
     }
 
-    pub fn is_settled(&self) -> bool {
-        self.index.selections.values().iter().all(|selection| !selection.is_loading())
+    /// `Ok(false)` during the first list. Pods that were listed stay usable through an outage, but
+    /// a missing right is reported, since it will not pass by itself.
+    pub fn is_usable(&self) -> Result<bool, ApiError> {
+        let has_listed = self.index.reflector.has_listed();
+        match self.index.reflector.failure() {
+            Some(error) if !has_listed || matches!(error, ApiError::Forbidden { .. }) => Err(error),
+            _ => Ok(has_listed),
+        }
     }
 }
 
-impl Index {
-    async fn follow(self: Rc<Self>, api: ApiServer) {
-        loop {
-            tokio::time::sleep(LIST_DELAY).await;
-            let scope = Some(&*self.namespace).filter(|it| *it != ALL_NAMESPACES);
-            let mut changes = watch(&api, Collection::PODS, scope, Config::default());
-            // A list in progress is never abandoned, so a stream of new filters starves nobody.
-            let mut listing: Option<Vec<(Rc<Selection>, Pods)>> = Some(Vec::new());
-            loop {
-                tokio::select! {
-                    Some(change) = changes.next() => self.apply(change, &mut listing),
-                    () = self.wants_list.notified(), if listing.is_none() => {
-                        if self.selections.values().iter().any(|selection| selection.is_loading()) {
-                            break;
-                        }
-                    }
+impl PodIndex {
+    fn apply(&self, cause: Cause, changes: &[Change<LabelledPod>]) {
+        for change in changes.iter().filter(|change| change.before != change.after) {
+            let after = change.after.as_ref().map(|it| (&it.pod, it.labels()));
+            let groups = self.groups.update(change, LabelledPod::groups);
+            let siblings = groups.iter().filter_map(|group| self.selections.get(group));
+            for selection in siblings.flat_map(|siblings| siblings.values()) {
+                let picked = after.as_ref().filter(|it| picks(&selection.filter, it.0, &it.1));
+                let news = selection.update(&change.key, picked.map(|(pod, _)| *pod));
+                // The reports in the first list may be of any age, so they are no sign of a change.
+                if let Some(trigger) = news.filter(|_| cause != Cause::FirstList) {
+                    selection.post(&trigger);
                 }
             }
         }
-    }
-
-    fn apply(&self, change: Change<PodObject>, listing: &mut Option<Vec<(Rc<Selection>, Pods)>>) {
-        match change {
-            Change::ListBegan => {
-                *listing = Some(
-                    self.selections
-                        .values()
-                        .into_iter()
-                        .map(|selection| (selection, Pods::new()))
-                        .collect(),
-                );
-            }
-            Change::Listed(object) => {
-                let Some(pod) = self.slim(&object) else { return };
-                for (_, pods) in listing
-                    .iter_mut()
-                    .flatten()
-                    .filter(|(selection, _)| selection.picks(&object, &pod))
-                {
-                    pods.insert(pod.name.clone(), pod.clone());
-                }
-            }
-            Change::ListEnded => listing
-                .take()
-                .into_iter()
-                .flatten()
-                .for_each(|(selection, pods)| selection.reset(pods)),
-            Change::Applied(object) => self.place(&object, self.slim(&object).as_ref()),
-            Change::Deleted(object) => self.place(&object, None),
-            Change::Failed(error) => {
-                *listing = None;
-                self.selections.values().iter().for_each(|selection| selection.fail(&error));
-            }
+        if cause != Cause::Event {
+            let all = self.selections.values().into_iter().flat_map(|siblings| siblings.values());
+            all.for_each(|selection| selection.post(&Trigger::Cosmetic));
         }
     }
+}
 
-    fn slim(&self, object: &PodObject) -> Option<Rc<Pod>> {
-        let namespace = object.metadata.namespace.as_deref().filter(|it| **it != *self.namespace);
-        let mut pod = object.slim(&namespace.map_or_else(|| self.namespace.clone(), Rc::from))?;
-        if pod.report.is_some() {
-            let known = self.covering(object).find_map(|it| it.get(&pod.name));
-            let unchanged = known.filter(|known| known.report == pod.report);
-            pod.reported_at = unchanged.map_or(SystemClock.now().tick, |known| known.reported_at);
+impl LabelledPod {
+    fn of(key: &ObjectKey, object: &PodObject, stored: Option<Self>) -> Option<Self> {
+        let mut pod = Pod { name: key.name.clone(), ..object.slim(&key.namespace)? };
+        for report in &mut pod.reports {
+            let mut known = stored.iter().flat_map(|stored| &stored.pod.reports);
+            let unchanged = known.find(|known| known.content == report.content);
+            report.first_seen = unchanged.map_or(SystemClock.now().tick, |it| it.first_seen);
         }
-        Some(Rc::new(pod))
+        let labels = serde_json::to_string(&object.metadata.labels).unwrap_or_default();
+        let new = Self { pod: Rc::new(pod), labels: labels.into() };
+        // Sharing an unchanged value keeps a second list from doubling the memory.
+        Some(stored.filter(|stored| *stored == new).unwrap_or(new))
     }
 
-    /// A selection holds the pods of one namespace, by name.
-    fn covering(&self, object: &PodObject) -> impl Iterator<Item = Rc<Selection>> {
-        self.selections.values().into_iter().filter(|selection| match &selection.filter {
-            PodFilter::Mounting(place) => {
-                object.metadata.namespace.as_ref() == Some(&place.namespace)
-            }
-            PodFilter::Labelled(_) => true,
-        })
+    fn labels(&self) -> BTreeMap<String, String> {
+        serde_json::from_str(&self.labels).unwrap_or_default()
     }
 
-    fn place(&self, object: &PodObject, pod: Option<&Rc<Pod>>) {
-        let name = object.metadata.name.as_deref().unwrap_or_default();
-        for selection in self.covering(object) {
-            let after = pod.filter(|pod| selection.picks(object, pod));
-            let before = match (&mut *selection.pods.borrow_mut(), after) {
-                (Ok(Some(pods)), Some(pod)) => pods.insert(pod.name.clone(), pod.clone()),
-                (Ok(Some(pods)), None) => pods.remove(name),
-                _ => continue,
-            };
-            selection.announce(before.as_ref(), after);
-        }
+    fn groups(&self) -> Vec<Group> {
+        let names = self.pod.uses.iter().map(|used| Some(used.name.clone())).chain([None]);
+        names
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .map(|using| Group { namespace: self.pod.namespace.clone(), using })
+            .collect()
+    }
+}
+
+fn picks(filter: &PodFilter, pod: &Pod, labels: &BTreeMap<String, String>) -> bool {
+    match filter {
+        PodFilter::Labelled(selector) => selector.matches(labels),
+        PodFilter::Using(place) => pod.deliveries_of(place).next().is_some(),
     }
 }
 
 impl Selection {
+    /// In order of name. `None` during the first list.
     pub fn pods(&self) -> Result<Option<Vec<Rc<Pod>>>, ApiError> {
-        match &*self.pods.borrow() {
-            Ok(pods) => Ok(pods.as_ref().map(|pods| pods.values().cloned().collect())),
-            Err(error) => Err(error.clone()),
-        }
+        Ok(self.cache.is_usable()?.then(|| self.pods.borrow().values().cloned().collect()))
     }
 
-    fn is_loading(&self) -> bool {
-        matches!(*self.pods.borrow(), Ok(None))
-    }
-
-    fn get(&self, name: &str) -> Option<Rc<Pod>> {
-        self.pods.borrow().as_ref().ok()?.as_ref()?.get(name).cloned()
-    }
-
-    fn picks(&self, object: &PodObject, pod: &Pod) -> bool {
-        match &self.filter {
-            PodFilter::Labelled(selector) => {
-                selector.matches(object.metadata.labels.as_ref().unwrap_or(&BTreeMap::new()))
-            }
-            PodFilter::Mounting(place) => pod.mounts(place),
-        }
-    }
-
-    fn reset(&self, pods: Pods) {
-        if let Ok(Some(before)) = &*self.pods.borrow() {
-            pods.iter().for_each(|(name, pod)| self.announce(before.get(name), Some(pod)));
-        }
-        drop(self.pods.replace(Ok(Some(pods))));
-        self.post(&Trigger::Cosmetic);
-    }
-
-    /// What is known survives an outage. A refusal is shown, since it will not pass by itself.
-    fn fail(&self, error: &ApiError) {
-        let shows = self.is_loading() || matches!(error, ApiError::Forbidden { .. });
-        if shows && self.pods.replace(Err(error.clone())).err().as_ref() != Some(error) {
-            self.post(&Trigger::Cosmetic);
-        }
-    }
-
-    fn announce(&self, before: Option<&Rc<Pod>>, after: Option<&Rc<Pod>>) {
-        if let Some(trigger) = pod_news(before, after) {
-            self.post(&trigger);
-        }
+    fn update(&self, key: &ObjectKey, after: Option<&Rc<Pod>>) -> Option<Trigger> {
+        let before = match after {
+            Some(pod) => self.pods.borrow_mut().insert(key.name.clone(), pod.clone()),
+            None => self.pods.borrow_mut().remove(&key.name),
+        };
+        pod_news(before.as_ref(), after)
     }
 
     fn post(&self, trigger: &Trigger) {
@@ -213,12 +184,13 @@ impl Selection {
     }
 }
 
-/// What a pod's change means to the halls that select it.
+/// The trigger that a pod's change raises in the halls that select it.
 pub fn pod_news(before: Option<&Rc<Pod>>, after: Option<&Rc<Pod>>) -> Option<Trigger> {
     let Some(pod) = after else { return before.map(|_| Trigger::Cosmetic) };
-    let old_report = before.and_then(|before| before.report.as_ref());
+    let old_reports = || before.into_iter().flat_map(|before| &before.reports);
     let old_change = before.and_then(|before| before.file_changed.as_ref());
-    match pod.report.as_ref().filter(|&report| Some(report) != old_report) {
+    let mut reports = pod.reports.iter().map(|report| &report.content);
+    match reports.find(|&report| old_reports().all(|old| old.content != *report)) {
         Some(PodReport::Holds(text)) => Some(Trigger::Reported(text.clone())),
         Some(PodReport::Problem(_)) => Some(Trigger::FileChanged),
         None if pod.file_changed.as_ref() != old_change => Some(Trigger::FileChanged),

@@ -1,214 +1,155 @@
 //! The labelled ConfigMaps of the whole cluster, and its namespaces' labels: two watches in all.
 
-use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+use std::{collections::BTreeMap, rc::Rc};
 
-use futures::{Stream, StreamExt};
-use kube::{Resource, runtime::watcher::Config};
+use kube::runtime::watcher::Config;
 
-use super::object::is_at_least;
+use super::{
+    object::is_at_least,
+    pods::PodCache,
+    reflector::{Cause, Change, Index, ObjectKey, Reflector},
+};
 use crate::{
-    api::{ConnectionSync, SUBSCRIBE_LABEL, Selector, annotation, annotation_of},
+    api::{ConnectionSync, SUBSCRIBE_LABEL, annotation, annotation_of},
     kubernetes::{
         client::{ApiServer, Collection},
-        watch::{Change, watch},
-        wire::{Bundle, MetadataOnly},
+        watch::watch,
+        wire::{DataObject, MetadataOnly},
     },
-    model::{ApiError, Entry, Kind, OPERATOR_KEY, Place, Subscriber},
+    model::{ApiError, Entry, Kind, LabelledConfigMap, Place},
     reconcile::schedule::{Trigger, Triggers},
     support::task::{Listeners, Shared, Task},
+    value::DatabaseKind,
 };
 
-const MAX_SUBSCRIBERS: usize = 10_000;
-const ETCD_KEY: &str = "endpoints";
-
-type Labels = BTreeMap<String, String>;
-/// A namespace and a name.
-type Key = (String, String);
-/// `None` until the first list has ended.
-type Store<T> = RefCell<Result<Option<BTreeMap<Key, T>>, ApiError>>;
-
 pub struct SubscriberCache {
-    index: Rc<Index>,
+    index: Rc<SubscriberIndex>,
+    /// The pods of all namespaces. They are held from the start, so that no subscriber causes a list.
+    pub(super) pods: Rc<PodCache>,
     _watches: Task,
 }
 
-struct Index {
-    namespaces: Store<Labels>,
-    config_maps: Store<Subscription>,
-    /// By database.
-    listeners: Shared<String, Listeners<Triggers>>,
+#[derive(Default)]
+struct SubscriberIndex {
+    namespace_labels: Reflector<Rc<BTreeMap<String, String>>>,
+    config_maps: Reflector<Rc<Subscription>>,
+    by_database: Index<Rc<str>, Rc<Subscription>>,
+    /// The halls to wake, by database.
+    listeners: Shared<Rc<str>, Listeners<Triggers>>,
 }
 
 #[derive(PartialEq)]
 struct Subscription {
-    database: String,
-    /// The key that it names; or else, since its label does not tell the kind, each usual one.
+    database: Rc<str>,
+    /// The key that the ConfigMap names. If it names none, the default key of each kind of
+    /// database, since the label does not tell the kind.
     copies: Vec<(String, Rc<Entry>)>,
 }
 
-/// What a [`Store`] holds of an object.
-trait Slim: PartialEq {
-    fn is_older_than(&self, _held: &Self) -> bool {
-        false
-    }
-
-    /// `None` concerns every database.
-    fn database(&self) -> Option<&String> {
-        None
-    }
-}
-
-impl Slim for Labels {}
-
-impl Slim for Subscription {
-    fn is_older_than(&self, held: &Self) -> bool {
-        let [ours, theirs] =
-            [self, held].map(|it| it.copies.iter().map(|it| it.1.version.as_str()).next());
-        ours != theirs && is_at_least(theirs, ours)
-    }
-
-    fn database(&self) -> Option<&String> {
-        Some(&self.database)
-    }
-}
-
 impl Subscription {
-    fn of(object: &Bundle) -> Option<Self> {
-        let database = object.metadata.labels.as_ref()?.get(SUBSCRIBE_LABEL)?.clone();
+    /// Keeps `stored` if that is as new: the reply to a write can arrive before older watch events.
+    fn of(object: &DataObject, stored: Option<Rc<Self>>) -> Option<Rc<Self>> {
+        let database = object.metadata.labels.as_ref()?.get(SUBSCRIBE_LABEL)?.as_str().into();
+        let version = stored.as_ref().and_then(|it| Some(it.copies.first()?.1.version.as_str()));
+        if version.is_some() && is_at_least(version, object.metadata.resource_version.as_deref()) {
+            return stored;
+        }
         let named = annotation_of(&object.metadata, annotation::KEY)
             .map(str::trim)
             .filter(|key| !key.is_empty());
         let copy = |key: &str| {
             Some((key.to_owned(), object.entry(Kind::ConfigMap, Some(key)).ok()?.into()))
         };
-        let keys = named.map_or(vec![OPERATOR_KEY, ETCD_KEY], |key| vec![key]);
-        Some(Self { database, copies: keys.into_iter().map(copy).collect::<Option<_>>()? })
+        let keys =
+            named.map_or(DatabaseKind::ALL.map(DatabaseKind::default_key).into(), |key| vec![key]);
+        Some(Rc::new(Self { database, copies: keys.into_iter().map(copy).collect::<Option<_>>()? }))
     }
 }
 
 impl SubscriberCache {
-    pub fn start(api: &ApiServer) -> Self {
-        let index = Rc::new(Index {
-            namespaces: Ok(None).into(),
-            config_maps: Ok(None).into(),
-            listeners: Shared::default(),
-        });
+    pub fn start(api: &ApiServer, pods: Rc<PodCache>) -> Self {
         let namespaces = watch(api, Collection::NAMESPACES, None, Config::default());
         let config_maps =
             watch(api, Collection::CONFIG_MAPS, None, Config::default().labels(SUBSCRIBE_LABEL));
-        let labels =
-            |object: &MetadataOnly| Some(object.metadata.labels.clone().unwrap_or_default());
+        let index = Rc::<SubscriberIndex>::default();
         let shared = index.clone();
         let watches = Task::spawn(async move {
-            futures::join!(
-                shared.follow(&shared.namespaces, namespaces, labels),
-                shared.follow(&shared.config_maps, config_maps, Subscription::of),
+            let namespaces = shared.namespace_labels.follow(
+                namespaces,
+                |_, it: MetadataOnly, _| Some(Rc::new(it.metadata.labels.unwrap_or_default())),
+                |cause, changes| {
+                    if cause != Cause::Event || changes.iter().any(|it| it.before != it.after) {
+                        wake(&shared.listeners.values());
+                    }
+                },
             );
+            // A list is believed whatever its versions, which go down when etcd is restored.
+            let slim = |_: &_, object: DataObject, stored: Option<_>| {
+                Subscription::of(&object, stored.filter(|_| shared.config_maps.is_current()))
+            };
+            let config_maps = shared.config_maps.follow(config_maps, slim, |cause, changes| {
+                changes.iter().for_each(|change| shared.apply(change));
+                if cause != Cause::Event {
+                    wake(&shared.listeners.values());
+                }
+            });
+            futures::join!(namespaces, config_maps);
         });
-        Self { index, _watches: watches }
+        Self { index, pods, _watches: watches }
     }
 
-    /// They hear of changes for as long as someone holds this.
-    pub fn listeners(&self, database: &String) -> Rc<Listeners<Triggers>> {
-        self.index.listeners.get_or_make(database, Listeners::default)
+    /// Who is woken when a subscriber of `database` changes. The caller must hold on to the result.
+    pub fn listeners(&self, database: &str) -> Rc<Listeners<Triggers>> {
+        self.index.listeners.get_or_make(&database.into(), Listeners::default)
     }
 
-    pub fn of(
+    /// Fails while a watch is down, since a namespace may have ceased to be admitted meanwhile.
+    pub fn labelled_for(
         &self,
         sync: &ConnectionSync,
-        admitted: &Selector,
-    ) -> Result<Option<Vec<Subscriber>>, ApiError> {
-        let (namespaces, config_maps) =
-            (self.index.namespaces.borrow(), self.index.config_maps.borrow());
-        let (Some(namespaces), Some(config_maps)) = (
-            namespaces.as_ref().map_err(Clone::clone)?,
-            config_maps.as_ref().map_err(Clone::clone)?,
-        ) else {
-            return Ok(None);
-        };
-        let subscriber = |((namespace, name), it): (&Key, &Subscription)| {
-            (it.database == sync.spec.database).then_some(())?;
-            namespaces
-                .get(&(String::new(), namespace.clone()))
-                .filter(|it| admitted.matches(it))?;
-            let (key, entry) =
-                if sync.spec.source.etcd.is_some() { it.copies.last() } else { it.copies.first() }?;
-            Some((Place::new(Kind::ConfigMap, namespace, name, Some(key)), entry.clone()))
-        };
-        let found: Vec<_> =
-            config_maps.iter().filter_map(subscriber).take(MAX_SUBSCRIBERS + 1).collect();
-        if found.len() > MAX_SUBSCRIBERS {
-            return Err(ApiError::Refused(format!("there are over {MAX_SUBSCRIBERS}")));
+    ) -> Result<Option<Vec<LabelledConfigMap>>, ApiError> {
+        let SubscriberIndex { namespace_labels, config_maps, by_database, .. } = &*self.index;
+        if let Some(error) = namespace_labels.failure().or_else(|| config_maps.failure()) {
+            return Err(error);
         }
-        Ok(Some(found))
+        if !(namespace_labels.has_listed() && config_maps.has_listed()) {
+            return Ok(None);
+        }
+        let default_key = sync.spec.source.kind().default_key();
+        let labelled = |(object, it): (ObjectKey, Rc<Subscription>)| {
+            let (key, entry) =
+                it.copies.iter().find(|it| it.0 == default_key).or(it.copies.first())?;
+            Some(LabelledConfigMap {
+                place: Place::new(Kind::ConfigMap, &object.namespace, &object.name, Some(key)),
+                entry: entry.clone(),
+                namespace_labels: namespace_labels.get(&ObjectKey::new("", &object.namespace))?,
+            })
+        };
+        let all = by_database.get(&sync.spec.database.as_str().into()).into_iter();
+        Ok(Some(all.filter_map(labelled).collect()))
     }
 
-    /// Takes in a reply that may be ahead of the watch. `None` is an object that is gone.
-    pub fn note(&self, place: &Place, object: Option<&Bundle>) {
-        let key = (place.namespace.clone(), place.name.clone());
+    /// Stores the API server's reply to a request, which may be ahead of the watch. `None` is an
+    /// object that is gone.
+    pub fn note(&self, place: &Place, object: Option<&DataObject>) {
+        let key = ObjectKey::new(&place.namespace, &place.name);
         // One that the watch has since removed must not come back.
-        if matches!(&*self.index.config_maps.borrow(), Ok(Some(held)) if !held.contains_key(&key)) {
-            return;
+        if let Some(stored) = self.index.config_maps.get(&key) {
+            let after = object.and_then(|object| Subscription::of(object, Some(stored)));
+            self.index.apply(&self.index.config_maps.put(key, after));
         }
-        self.index.put(&self.index.config_maps, key, object.and_then(Subscription::of));
     }
 }
 
-impl Index {
-    async fn follow<K: Resource, T: Slim>(
-        &self,
-        store: &Store<T>,
-        mut changes: impl Stream<Item = Change<K>> + Unpin,
-        slim: fn(&K) -> Option<T>,
-    ) {
-        let key = |object: &K| {
-            let [namespace, name] = [&object.meta().namespace, &object.meta().name]
-                .map(|it| it.clone().unwrap_or_default());
-            (namespace, name)
-        };
-        let mut listing = BTreeMap::new();
-        while let Some(change) = changes.next().await {
-            match change {
-                Change::ListBegan => listing.clear(),
-                Change::Listed(object) => {
-                    listing.extend(slim(&object).map(|it| (key(&object), it)));
-                }
-                Change::ListEnded => {
-                    drop(store.replace(Ok(Some(std::mem::take(&mut listing)))));
-                    self.tell(None);
-                }
-                Change::Applied(object) => self.put(store, key(&object), slim(&object)),
-                Change::Deleted(object) => self.put(store, key(&object), None),
-                // A namespace may cease to be admitted meanwhile, so nothing old is acted on.
-                Change::Failed(error) => {
-                    if store.replace(Err(error.clone())).err() != Some(error) {
-                        self.tell(None);
-                    }
-                }
-            }
+impl SubscriberIndex {
+    fn apply(&self, change: &Change<Rc<Subscription>>) {
+        let databases = self.by_database.update(change, |it| vec![it.database.clone()]);
+        if change.before != change.after {
+            wake(&databases.iter().filter_map(|it| self.listeners.get(it)).collect::<Vec<_>>());
         }
     }
+}
 
-    fn put<T: Slim>(&self, store: &Store<T>, key: Key, new: Option<T>) {
-        let Ok(Some(held)) = &mut *store.borrow_mut() else { return };
-        let old = held.get(&key);
-        if old == new.as_ref()
-            || old.zip(new.as_ref()).is_some_and(|(old, new)| new.is_older_than(old))
-        {
-            return;
-        }
-        old.into_iter().chain(&new).for_each(|it| self.tell(it.database()));
-        match new {
-            Some(new) => held.insert(key, new),
-            None => held.remove(&key),
-        };
-    }
-
-    fn tell(&self, database: Option<&String>) {
-        let concerned = database
-            .map_or_else(|| self.listeners.values(), |it| Vec::from_iter(self.listeners.get(it)));
-        for triggers in concerned.iter().flat_map(|listeners| listeners.all()) {
-            triggers.post(Trigger::Changed);
-        }
-    }
+fn wake(halls: &[Rc<Listeners<Triggers>>]) {
+    halls.iter().flat_map(|it| it.all()).for_each(|triggers| triggers.post(Trigger::Subscriber));
 }

@@ -6,52 +6,32 @@ use futures::{FutureExt, Stream, StreamExt, stream};
 
 use crate::{
     api::FailedWay,
-    model::{Database, NoAnswer, Origin, Reached, Snapshot, Stranger, Way},
-    reconcile::decide::objection,
+    model::{Database, NoAnswer, Origin, Reached, UnexpectedDatabase, Way},
     support::{clock::Clock, text::printable},
+    value::Answer,
 };
 
-/// How long the first way has to itself. A routine recovery takes half of this.
+/// How long the first way in is tried alone. A routine database recovery takes half of this.
 const HEAD_START: Duration = Duration::from_secs(3);
 const MAX_RACERS: usize = 6;
 
 pub struct Asker<'a, C, D> {
     pub clock: &'a C,
     pub database: &'a D,
-    pub snapshot: &'a Snapshot,
+    /// Given a way in and its answer, returns the reason if the answer is from the wrong database.
+    pub objection: &'a dyn Fn(&Way, &Answer) -> Option<String>,
 }
 
 struct Failure {
     way: Way,
     error: String,
-    stranger: Option<Stranger>,
+    unexpected: Option<UnexpectedDatabase>,
     diagnosis: Option<String>,
 }
 
 impl<C: Clock, D: Database> Asker<'_, C, D> {
-    pub async fn ask(
-        &self,
-        remembered: Option<Way>,
-        every_way: impl Fn() -> Vec<Way>,
-    ) -> Result<Reached, NoAnswer> {
-        let Some(first) = remembered.or_else(|| every_way().into_iter().next()) else {
-            return Err(NoAnswer::because("there is no string to reach it by"));
-        };
-        if self.snapshot.expected_identity().is_some() || self.snapshot.own_description().is_some()
-        {
-            self.race(first, every_way).await
-        } else if self.snapshot.cluster.is_none() {
-            self.canvass(every_way()).await
-        } else {
-            Err(NoAnswer::because(
-                "nothing is pinned yet, and the operator's copies do not say which database is this \
-                 hall's; spec.identity can",
-            ))
-        }
-    }
-
-    /// The first way by itself, and if that is slow or fails, all the others beside it.
-    async fn race(
+    /// Tries `first` alone. If that is slow or fails, tries the other ways in concurrently with it.
+    pub async fn race(
         &self,
         first: Way,
         every_way: impl Fn() -> Vec<Way>,
@@ -63,7 +43,7 @@ impl<C: Clock, D: Database> Asker<'_, C, D> {
             None => head.right_future(),
         };
         let head = head.then(async |result| match result {
-            Err(failure) if failure.stranger.is_none() => Err(self.diagnose(failure).await),
+            Err(failure) if failure.unexpected.is_none() => Err(self.diagnose(failure).await),
             result => result,
         });
         let others = every_way().into_iter().filter(|way| way.text != first.text);
@@ -86,9 +66,10 @@ impl<C: Clock, D: Database> Asker<'_, C, D> {
         Err(no_answer(failures))
     }
 
-    /// With nothing pinned and no operator's copy to go by, the fastest seed must not decide whose
-    /// hall this is. The others are heard too, for a while, and must agree.
-    async fn canvass(&self, ways: Vec<Way>) -> Result<Reached, NoAnswer> {
+    /// For a hall with no pin and no operator's copy to identify its database. The fastest seed
+    /// must not decide which database is pinned, so this waits a while for the other ways in, and
+    /// fails if their answers come from different databases.
+    pub async fn ask_all(&self, ways: Vec<Way>) -> Result<Reached, NoAnswer> {
         let mut results = pin!(self.attempts(ways.iter().cloned()));
         let mut failures = Vec::new();
         while let Some(result) = results.next().await {
@@ -120,20 +101,25 @@ impl<C: Clock, D: Database> Asker<'_, C, D> {
     }
 
     async fn attempt(&self, way: Way) -> Result<Reached, Box<Failure>> {
-        let (error, stranger) = match self.database.ask(&way.text).await {
+        let (error, unexpected) = match self.database.ask(&way.text).await {
             Err(error) => (error, None),
             Ok(reply) => {
-                let Some(explanation) = objection(self.snapshot, &way, &reply.answer) else {
+                let Some(explanation) = (self.objection)(&way, &reply.answer) else {
                     return Ok(Reached { reply, way, bypassed: None });
                 };
                 let identity = reply.answer.identity.clone();
-                // Where another namespace's string leads says nothing of this hall's database.
-                let is_hearsay = matches!(way.origin, Origin::Hall { is_neighbour: false, .. });
+                // If a string from another namespace's hall leads to another database, that is only
+                // a failed way in. It is not reported as this hall's identity mismatch.
+                let is_from_elsewhere =
+                    matches!(way.origin, Origin::Hall { is_neighbour: false, .. });
                 let error = format!("it leads to another database, {identity}");
-                (error, (!is_hearsay).then_some(Stranger { identity, explanation }))
+                (
+                    error,
+                    (!is_from_elsewhere).then_some(UnexpectedDatabase { identity, explanation }),
+                )
             }
         };
-        Err(Box::new(Failure { way, error, stranger, diagnosis: None }))
+        Err(Box::new(Failure { way, error, unexpected, diagnosis: None }))
     }
 
     async fn diagnose(&self, mut failure: Box<Failure>) -> Box<Failure> {
@@ -144,15 +130,16 @@ impl<C: Clock, D: Database> Asker<'_, C, D> {
 
 fn no_answer(failures: Vec<Failure>) -> NoAnswer {
     let mut none = NoAnswer::default();
-    for Failure { way, error, stranger, diagnosis } in failures {
+    for Failure { way, error, unexpected, diagnosis } in failures {
         none.failed.push(FailedWay { way: way.to_string(), error: printable(&error, 300) });
-        none.stranger = none.stranger.or(stranger);
+        none.unexpected = none.unexpected.or(unexpected);
         none.diagnosis = none.diagnosis.or(diagnosis);
     }
     none
 }
 
-/// It names the same two ways whichever answered first, so that status does not churn.
+/// An error if the answers come from different databases. It names the same two ways whichever
+/// answered first, so that status does not churn.
 fn disagreement(mut all: Vec<&Reached>) -> Option<NoAnswer> {
     all.sort_by_cached_key(|reached| reached.way.to_string());
     let first = *all.first()?;
@@ -160,9 +147,9 @@ fn disagreement(mut all: Vec<&Reached>) -> Option<NoAnswer> {
     let both = [first, all.into_iter().find(differs)?];
     let [one, other] =
         both.map(|r| format!("{} leads to database {}", r.way, r.reply.answer.identity));
-    let stranger = Stranger {
+    let unexpected = UnexpectedDatabase {
         identity: both[0].reply.answer.identity.clone(),
         explanation: format!("Nothing is pinned yet, and the ways in disagree: {one}, but {other}"),
     };
-    Some(NoAnswer { stranger: Some(stranger), ..NoAnswer::default() })
+    Some(NoAnswer { unexpected: Some(unexpected), ..NoAnswer::default() })
 }

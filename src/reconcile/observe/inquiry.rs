@@ -1,14 +1,19 @@
-//! Every question that is asked after the snapshot.
+//! Asking the database for its answer, and answering each `Question` of the decide step.
 
-use futures::future::OptionFuture;
+use futures::future::{OptionFuture, join_all};
 
 use super::{ask::Asker, dial::dial, pods, ways};
 use crate::{
-    model::{Answers, ApiError, Context, Database, Freshness, Live, NoAnswer, Question, Snapshot},
-    reconcile::{memory::Memory, schedule::Attempt},
+    model::{
+        Answers, ApiError, Context, Database, Freshness, Live, NoAnswer, Question, Reached,
+        Snapshot, Way,
+    },
+    reconcile::{decide::objection, memory::Memory, schedule::Attempt},
+    value::Answer,
 };
 
-/// It takes a snapshot to open one, so no answer can be older than that snapshot.
+/// Asks the questions of one reconcile. Opening it needs a snapshot, which ensures that every
+/// answer is newer than that snapshot.
 pub struct Inquiry<'a, C: Context> {
     context: &'a C,
     snapshot: &'a Snapshot,
@@ -34,25 +39,55 @@ impl<'a, C: Context> Inquiry<'a, C> {
         };
         let asked = match database {
             Ok(database) => {
-                let asker = Asker { clock: *context, database, snapshot };
-                asker.ask(ways::remembered(snapshot, memory), every_way).await
+                self.find_a_way_in(database, ways::remembered(snapshot, memory), every_way).await
             }
             Err(why) => Err(NoAnswer::because(why)),
         };
         Answers::new(asked, context.now())
     }
 
+    async fn find_a_way_in(
+        &self,
+        database: &C::Database,
+        remembered: Option<Way>,
+        every_way: impl Fn() -> Vec<Way>,
+    ) -> Result<Reached, NoAnswer> {
+        let snapshot = self.snapshot;
+        let Some(first) = remembered.or_else(|| every_way().into_iter().next()) else {
+            return Err(NoAnswer::because("there is no string to reach it by"));
+        };
+        let objection = &|way: &Way, answer: &Answer| objection(snapshot, way, answer);
+        let asker = Asker { clock: self.context, database, objection };
+        if snapshot.expected_identity().is_some() || snapshot.own_description().is_some() {
+            asker.race(first, every_way).await
+        } else if snapshot.cluster.is_none() {
+            asker.ask_all(every_way()).await
+        } else {
+            Err(NoAnswer::because(
+                "nothing is pinned yet, and the operator's copies do not say which database is this \
+                 hall's; spec.identity can",
+            ))
+        }
+    }
+
     pub async fn ask(&self, question: &Question, answers: &mut Answers) {
-        // A decision has no question without an answer.
+        // `decide` asks questions only after the database has answered, so this always matches.
         let (Ok(database), Ok(reached)) = (&self.database, &answers.database) else { return };
         match question {
             Question::Coordinators => {
                 let all = database.reaches_every_coordinator(&reached.reply.answer).await;
                 answers.reaches_every_coordinator = Some(all);
             }
-            Question::Lead(text) => {
-                let lead = dial(self.context, database, reached, text).await;
-                answers.leads.insert(text.clone(), lead);
+            Question::Probe(text) => {
+                let probe = dial(self.context, database, reached, text).await;
+                answers.probes.insert(text.clone(), probe);
+            }
+            Question::ClusterExists(place) => {
+                answers.clusters.insert(place.clone(), self.context.cluster_exists(place).await);
+            }
+            Question::Leases(names) => {
+                let leases = join_all(names.iter().map(|name| self.context.lease(name))).await;
+                answers.leases.extend(names.iter().cloned().zip(leases));
             }
             Question::Live => answers.live = Some(self.live().await),
         }

@@ -1,4 +1,4 @@
-//! Finding out: first the snapshot, then the database's answer, then what the decision still needs.
+//! The observe step: take the snapshot, ask the database, then answer the decide step's questions.
 
 mod ask;
 mod dial;
@@ -8,5 +8,8 @@ mod pods;
 mod snapshot;
 mod ways;
 
+pub use ask::Asker;
+pub use dial::dial;
 pub use inquiry::Inquiry;
 pub use snapshot::snapshot;
+pub use ways::Ways;

@@ -1,10 +1,13 @@
-//! The pods that count for a hall.
+//! Finding the pods that a hall's status covers.
 
 use std::{collections::BTreeSet, rc::Rc};
 
 use crate::{
     api::annotation,
-    model::{ALL_NAMESPACES, ApiError, Kind, Kubernetes, Pod, PodFilter, Pods, Snapshot, Target},
+    model::{
+        ALL_NAMESPACES, ApiError, CopiesByName, Kind, Kubernetes, Pod, PodFilter, Pods, Snapshot,
+        Target,
+    },
 };
 
 pub fn of_database(kubernetes: &impl Kubernetes, snapshot: &Snapshot) -> Pods {
@@ -16,46 +19,54 @@ pub fn of_database(kubernetes: &impl Kubernetes, snapshot: &Snapshot) -> Pods {
     pods
 }
 
-/// Those of the database, those that mount a copy, and the clients that the spec selects.
+/// The database's pods, the pods that use a copy, and the clients that the spec selects.
 pub fn all(kubernetes: &impl Kubernetes, snapshot: &Snapshot) -> Pods {
     let mut pods = of_database(kubernetes, snapshot);
-    // Whoever consented for a copy has consented for the pods that mount it.
-    let is_mountable = |target: &&Rc<Target>| {
+    let key = |pod: &Rc<Pod>| (pod.namespace.clone(), pod.name.clone());
+    let mut seen: BTreeSet<_> = pods.of_database.iter().map(key).collect();
+    // A copy's consent also lets the hall see the pods that use it.
+    let is_usable = |target: &&Rc<Target>| {
         target.place.kind != Kind::Cluster && target.consents_to(snapshot.namespace())
     };
-    for target in snapshot.targets.iter().filter(is_mountable) {
+    for target in snapshot.targets.iter().filter(is_usable) {
         // One watch serves all subscribers, which may be in a thousand namespaces.
         let place = &target.place;
         let scope = if target.is_subscriber() { ALL_NAMESPACES } else { &place.namespace };
-        let listed = kubernetes.pods(scope, &PodFilter::Mounting(place.clone()));
-        let mounting = accept(&mut pods, listed);
-        pods.mounting.insert(place.clone(), mounting);
+        let using = accept(&mut pods, kubernetes.pods(scope, &PodFilter::Using(place.clone())));
+        let mounting = using.iter().filter(|pod| pod.mounts(place));
+        let taking_once = using
+            .iter()
+            .filter(|pod| pod.takes_once(place).next().is_some() && !seen.contains(&key(pod)));
+        for (by_copy, found) in [
+            (&mut pods.mounting, mounting.cloned().collect::<Vec<_>>()),
+            (&mut pods.taking_once, taking_once.cloned().collect()),
+        ] {
+            by_copy.extend((!found.is_empty()).then(|| (place.clone(), found)));
+        }
     }
     if snapshot.sync.spec.pods.is_empty() {
         return pods;
     }
-    let key = |pod: &Rc<Pod>| (pod.namespace.clone(), pod.name.clone());
-    let mut seen: BTreeSet<_> = pods.of_database.iter().map(key).collect();
+    let copies = CopiesByName::of(snapshot);
     for spec in &snapshot.sync.spec.pods {
         let namespace = spec.namespace.as_deref().unwrap_or(snapshot.namespace());
         let filter = PodFilter::Labelled(spec.selector.clone());
         let selected = accept(&mut pods, kubernetes.pods(namespace, &filter));
-        let counts = |pod: &Rc<Pod>| may_see(snapshot, pod) && seen.insert(key(pod));
+        let counts =
+            |pod: &Rc<Pod>| may_see(snapshot.namespace(), &copies, pod) && seen.insert(key(pod));
         pods.of_clients.extend(selected.into_iter().filter(counts));
     }
     pods
 }
 
-fn may_see(snapshot: &Snapshot, pod: &Pod) -> bool {
-    let home = snapshot.namespace();
-    let is_shared_with_pod = |target: &Rc<Target>| {
-        target.consents_to(home) && pod.deliveries_of(&target.place).next().is_some()
-    };
+/// A pod in another namespace counts only if it consents, or uses a copy that does.
+fn may_see(home: &str, copies: &CopiesByName<'_>, pod: &Pod) -> bool {
     *pod.namespace == *home
         || annotation::allows(pod.allow_from.as_deref(), home)
-        || snapshot.targets.iter().any(is_shared_with_pod)
+        || copies.used_by(pod).any(|(_, copy)| copy.consents_to(home))
 }
 
+/// Returns the listed pods, or else notes in `pods` why there are none.
 fn accept(pods: &mut Pods, listed: Result<Option<Vec<Rc<Pod>>>, ApiError>) -> Vec<Rc<Pod>> {
     match listed {
         Ok(Some(listed)) => return listed,

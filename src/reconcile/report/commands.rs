@@ -1,4 +1,4 @@
-//! The commands that messages end in. Each outside word in them is quoted for the shell.
+//! The commands that status messages suggest. Every word from outside is quoted for the shell.
 
 use serde_json::json;
 
@@ -63,6 +63,11 @@ impl Commands<'_> {
         format!("hallsync resume {}", shell_word(&self.0.sync.spec.database))
     }
 
+    pub fn accept(&self, identity: &str) -> String {
+        let words = [&self.0.sync.spec.database, "-n", self.0.namespace(), "--identity", identity];
+        format!("hallsync accept {}", words.map(shell_word).join(" "))
+    }
+
     pub fn recover(&self) -> String {
         format!("hallsync recover {}", shell_word(&self.0.sync.spec.database))
     }
@@ -72,7 +77,8 @@ impl Commands<'_> {
         self.on_sync("patch", &["--type", "merge", "-p", &patch.to_string()])
     }
 
-    /// Fails if the list has changed meanwhile, so that it cannot give another target away.
+    /// The patch fails if `spec.targets` has changed meanwhile, so it cannot adopt the wrong
+    /// target.
     pub fn adopt(&self, index: usize, place: &Place) -> String {
         let field = if place.kind == Kind::Secret { "secret" } else { "configMap" };
         let target = json!(self.0.sync.spec.targets.get(index));
@@ -112,6 +118,14 @@ impl Commands<'_> {
         let endpoints = status.connection_string.as_deref().unwrap_or(&seeds);
         let endpoints = endpoints.split(',').take(MAX_ENDPOINTS).collect::<Vec<_>>().join(",");
         let endpoints = printable(&endpoints, 1600);
-        format!("etcdctl --endpoints={} {command} -w table", shell_word(&endpoints))
+        let has_secret = self.0.sync.spec.source.secret_name().is_some();
+        // The files are the Secret's keys, saved under their usual names.
+        let tls =
+            match (has_secret && !endpoints.contains("http://"), status.certificate_expires_at) {
+                (true, Some(_)) => " --cacert=ca.crt --cert=tls.crt --key=tls.key",
+                (true, None) => " --cacert=ca.crt",
+                (false, _) => "",
+            };
+        format!("etcdctl --endpoints={}{tls} {command} -w table", shell_word(&endpoints))
     }
 }

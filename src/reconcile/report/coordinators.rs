@@ -1,4 +1,5 @@
-//! Which pod is each coordinator. Once every pod has moved, nothing else can tell.
+//! Recording which pod is each coordinator. `recover` needs this after every pod's address has
+//! changed, when it can no longer be worked out.
 
 use super::facts::Facts;
 use crate::{
@@ -10,7 +11,8 @@ pub fn record(facts: &Facts<'_>, before: &ConnectionSyncStatus) -> Vec<Coordinat
     let Some(answer) = facts.published() else { return before.coordinators.clone() };
     let is_unchanged = before.connection_string.as_deref() == Some(&answer.string.text);
     let identify = |address: &String| {
-        // A coordinator's data stays with its pod, whichever pod gets its address next.
+        // Keep the recorded pod while the string is unchanged: a coordinator's data stays with its
+        // pod, even if another pod is given its address.
         let known = before.coordinators.iter().find(|it| it.address == *address);
         let (ip, mut pods) = (socket_of(address)?.ip(), facts.snapshot.pods.of_database.iter());
         let found = pods.find(|pod| pod.addresses.contains(&ip));

@@ -1,7 +1,7 @@
-//! What there is to report.
+//! The inputs of the report step: what the reconcile read, decided and did.
 
 use crate::{
-    model::{Action, Answers, Hold, Outcome, Plan, Snapshot, Stranger},
+    model::{Action, Answers, Hold, Outcome, Plan, Snapshot, UnexpectedDatabase},
     value::Answer,
 };
 
@@ -18,7 +18,7 @@ impl<'a> Facts<'a> {
         if let Action::Hold(hold) = &self.plan.action { Some(hold) } else { None }
     }
 
-    /// A sentence for each copy that this ConnectionSync keeps against a younger one.
+    /// A sentence for each copy that this ConnectionSync keeps and a younger one also lists.
     pub fn conflicts(&self) -> impl Iterator<Item = String> {
         self.outcome.findings.iter().filter_map(|finding| {
             let (label, rival) = (&finding.target.label, finding.rival.as_ref()?);
@@ -29,14 +29,15 @@ impl<'a> Facts<'a> {
     }
 
     /// Another database that has answered.
-    pub fn stranger(&self) -> Option<&'a Stranger> {
+    pub fn unexpected(&self) -> Option<&'a UnexpectedDatabase> {
         match self.hold() {
-            Some(Hold::SecondDatabase(stranger)) => Some(stranger),
-            _ => self.answers.database.as_ref().err()?.stranger.as_ref(),
+            Some(Hold::SecondDatabase(unexpected)) => Some(unexpected),
+            _ => self.answers.database.as_ref().err()?.unexpected.as_ref(),
         }
     }
 
-    /// The answer, unless it is half a cluster.
+    /// The answer to show in status. `None` without one, or while a new etcd cluster is still
+    /// forming.
     pub fn published(&self) -> Option<&'a Answer> {
         let reached = self.answers.database.as_ref().ok()?;
         (!matches!(self.hold(), Some(Hold::Awaiting(_)))).then_some(&reached.reply.answer)

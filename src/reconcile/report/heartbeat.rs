@@ -1,4 +1,5 @@
-//! When a status is worth a write: at once for news, and otherwise at most once a minute.
+//! When to write the status: at once if it has changed, and at most once a minute if only its
+//! timestamps have.
 
 use std::time::Duration;
 
@@ -9,8 +10,9 @@ const HEARTBEAT: Duration = Duration::from_mins(1);
 
 /// Whether `after` says anything new, or extends the verdict by enough to be worth a write.
 ///
-/// `rest` is the time since this process's last write ended. That write may have been held
-/// up, so the expiry can move by a minute in less than that. By two, the clock has jumped.
+/// `rest` is the time since this process's last status write ended. If that write was slow, the
+/// expiry can move by a minute while `rest` is still shorter, and the next write waits. A move of
+/// over two minutes means that the clock has jumped, and is written at once.
 pub fn is_worth_writing(
     before: Option<&ConnectionSyncStatus>,
     after: &mut ConnectionSyncStatus,

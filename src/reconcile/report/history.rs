@@ -1,50 +1,54 @@
-//! The last generations, who was behind each and for how long, and what people did.
+//! The history in status: recent generations, which copies were stale in each and for how long, and
+//! each pause, resume and accept.
 
 use std::time::Duration;
 
 use super::{facts::Facts, mounts};
 use crate::{
-    api::{ConnectionSyncStatus, HistoryEntry, Intervention, Lapse, TargetState},
-    model::{Progress, Role},
+    api::{ConnectionSyncStatus, Intervention, StaleCopy, TargetState},
+    model::{Progress, Role, addresses_of},
     reconcile::memory::Memory,
     support::{clock::Now, text::printable},
 };
 
 const MAX_HISTORY: usize = 10;
-const MAX_LAPSES: usize = 8;
+const MAX_STALE_COPIES: usize = 8;
 const MAX_INTERVENTIONS: usize = 16;
 
-/// Kept in memory first, since a reconcile that repairs may not get to write the status.
-pub fn note_lapses(facts: &Facts<'_>, memory: &mut Memory, now: Now) {
+/// Notes stale copies in memory, since a reconcile that repairs one may not get to write the
+/// status.
+pub fn note_stale_copies(facts: &Facts<'_>, memory: &mut Memory, now: Now) {
     let live = facts.answers.live.as_ref().and_then(|live| live.as_ref().ok()?.cluster.as_ref());
     for (found, left) in facts.plan.findings.iter().zip(&facts.outcome.findings) {
         let (target, label) = (&found.target, &found.target.label);
-        let open = memory.lapses.get(label).filter(|lapse| lapse.mended_at.is_none());
+        let open =
+            memory.stale_copies.get(label).filter(|stale_copy| stale_copy.mended_at.is_none());
         if found.repair.is_some() {
             // A watch does not say who wrote a FoundationDBCluster's status, and a live read does.
             let entry = live.filter(|_| target.role == Role::OperatorStatus).map(|it| &it.status);
             let writer = entry.or(target.entry()).and_then(|entry| entry.writer.as_deref());
-            let lapse = Lapse {
+            let stale_copy = StaleCopy {
                 name: label.clone(),
                 held: found
-                    .other_value
+                    .stale_value
                     .as_ref()
                     .and_then(|it| memory.generation_of(target.format, it)),
                 written_by: writer
                     .map(|it| printable(it, 128))
                     .or_else(|| open?.written_by.clone()),
+                since: open.and_then(|it| it.since).or(Some(now.stamp())),
                 mended_at: None,
             };
-            memory.lapses.insert(label.clone(), lapse);
+            memory.stale_copies.insert(label.clone(), stale_copy);
         }
-        if let Some(lapse) =
-            memory.lapses.get_mut(label).filter(|_| left.state == TargetState::InSync)
+        if let Some(stale_copy) =
+            memory.stale_copies.get_mut(label).filter(|_| left.state == TargetState::InSync)
         {
-            lapse.mended_at.get_or_insert(now.stamp());
+            stale_copy.mended_at.get_or_insert(now.stamp());
         }
     }
     memory
-        .lapses
+        .stale_copies
         .retain(|label, _| facts.outcome.findings.iter().any(|it| it.target.label == *label));
 }
 
@@ -60,7 +64,7 @@ pub fn record_interventions(
         (Some(_), None) => Some(("Resumed", String::new())),
         _ => None,
     };
-    // A pinned description gives way to the cluster's ID by itself.
+    // A pinned description is replaced by the cluster ID automatically, which is not an accept.
     let is_replaced =
         |old: &str| ![status.identity.as_deref(), status.description()].contains(&Some(old));
     let accepted =
@@ -80,56 +84,56 @@ pub fn record(
     now: Now,
 ) -> Progress {
     let mut progress = Progress::default();
-    let (Some(answer), Some(sighting)) = (facts.published(), &memory.sighting) else {
+    let (Some(answer), Some(first_seen)) = (facts.published(), &memory.first_seen) else {
         return progress;
     };
-    if status.history.first().is_none_or(|entry| entry.generation_id != answer.generation) {
-        let entry = HistoryEntry {
-            generation_id: answer.generation.clone(),
-            observed_at: sighting.at.stamp(),
-            converged_in: None,
-            reached_pods_in: None,
-            stranded: false,
-            stale_copies: Vec::new(),
-        };
-        status.history.insert(0, entry);
-        status.history.truncate(MAX_HISTORY);
+    status.history.splice(0..0, facts.plan.new_generation.clone());
+    status.history.truncate(MAX_HISTORY);
+    let Some(entry) = status.history.first_mut() else { return progress };
+    if entry.addresses.is_empty() {
+        entry.addresses = addresses_of(answer).cloned().collect();
     }
-    let entry = &mut status.history[0];
-    entry.stranded |= sighting.stranded;
-    for lapse in memory.lapses.values() {
-        // A copy that falls behind again has a second lapse.
-        let is_same = |known: &&mut Lapse| {
-            known.name == lapse.name && (known.mended_at.is_none() || *known == lapse)
+    entry.stranded |= first_seen.stranded;
+    for stale_copy in memory.stale_copies.values() {
+        // A copy that falls behind again gets a second entry.
+        let is_same = |known: &&mut StaleCopy| {
+            known.name == stale_copy.name
+                && known.mended_at.is_none_or(|at| Some(at) == stale_copy.mended_at)
         };
         match entry.stale_copies.iter_mut().find(is_same) {
-            Some(known) => known.clone_from(lapse),
-            None => entry.stale_copies.push(lapse.clone()),
+            // After a restart, only status knows since when it has been stale.
+            Some(known) => {
+                *known = StaleCopy { since: known.since.or(stale_copy.since), ..stale_copy.clone() }
+            }
+            None => entry.stale_copies.push(stale_copy.clone()),
         }
     }
-    entry.stale_copies.truncate(MAX_LAPSES);
-    // It may have been mended while no controller ran.
-    for lapse in entry.stale_copies.iter_mut().filter(|lapse| lapse.mended_at.is_none()) {
-        let row = status.targets.iter().find(|row| row.name == lapse.name);
-        lapse.mended_at =
+    entry.stale_copies.truncate(MAX_STALE_COPIES);
+    // A copy that the history still shows as stale may have been mended while no controller ran.
+    for stale_copy in
+        entry.stale_copies.iter_mut().filter(|stale_copy| stale_copy.mended_at.is_none())
+    {
+        let row = status.targets.iter().find(|row| row.name == stale_copy.name);
+        stale_copy.mended_at =
             row.filter(|row| row.state == TargetState::InSync).and_then(|row| row.since);
     }
     if status.targets.iter().any(|row| row.state != TargetState::InSync) {
         return progress;
     }
-    let was_sighted_here = entry.observed_at == sighting.at.stamp();
+    let was_seen_by_this_process = entry.observed_at == first_seen.at.stamp();
     if entry.converged_in.is_none() {
-        progress.in_copies = Some(if was_sighted_here {
-            now.tick.saturating_sub(sighting.at.tick)
+        progress.in_copies = Some(if was_seen_by_this_process {
+            now.tick.saturating_sub(first_seen.at.tick)
         } else {
             (now.wall - entry.observed_at).to_std().unwrap_or_default()
         });
         entry.converged_in = progress.in_copies.map(in_seconds);
     }
     // A report carries no time, so only a process that saw the change can tell how long it took.
-    if entry.reached_pods_in.is_none() && was_sighted_here && sighting.is_awaited_by_pods {
+    if entry.reached_pods_in.is_none() && was_seen_by_this_process && first_seen.is_awaited_by_pods
+    {
         progress.in_pods =
-            mounts::last_arrival(facts).map(|at| at.saturating_sub(sighting.at.tick));
+            mounts::last_arrival(facts).map(|at| at.saturating_sub(first_seen.at.tick));
         entry.reached_pods_in = progress.in_pods.map(in_seconds);
     }
     progress

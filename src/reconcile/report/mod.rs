@@ -1,13 +1,17 @@
-//! Making a reconcile known: in the status, and in events.
+//! The report step: writing the status, and choosing the events.
 
+mod clients;
 mod commands;
 mod coordinators;
 mod events;
 mod facts;
+mod halls;
 mod heartbeat;
 mod history;
+mod incidents;
 mod mounts;
 mod pods;
+mod row;
 mod status;
 mod subscribers;
 mod verdict;
@@ -28,11 +32,16 @@ pub async fn report(
     attempt: Attempt,
 ) -> Report {
     let Facts { snapshot, plan, outcome, .. } = *facts;
-    let way = memory.sighting.as_ref().map(|sighting| sighting.way.text.clone());
-    history::note_lapses(facts, memory, context.now());
+    let way = memory.first_seen.as_ref().map(|first_seen| first_seen.way.text.clone());
+    history::note_stale_copies(facts, memory, context.now());
     let mut report = Report {
-        events: [events::of_repairs(facts), subscribers::events(facts, memory)].concat(),
-        refreshable: mounts::take_refreshable(facts, memory),
+        events: [
+            events::of_repairs(facts),
+            events::on_copies(facts, memory),
+            clients::events(facts, memory),
+        ]
+        .concat(),
+        refreshable: outcome.refreshes.iter().flat_map(|it| it.pods.clone()).collect(),
         following: way.zip(memory.answer().cloned()),
         ..Report::default()
     };
@@ -48,10 +57,10 @@ pub async fn report(
     }
 
     let now = context.now();
-    let mut built = status::build(facts, context.survey(), memory, now);
+    let mut built = status::build(facts, context.observations(), context.notices(), memory, now);
     let rest = memory.status_written_at.map(|at| now.tick.saturating_sub(at));
     if heartbeat::is_worth_writing(snapshot.status(), &mut built.status, rest)
-        || snapshot.is_requested()
+        || snapshot.is_requested
     {
         report.error = context.write_status(&snapshot.sync, &built.status).await.err();
         memory.status_write_failed = report.error.is_some();

@@ -1,48 +1,52 @@
-//! What the selected pods' reports add up to.
+//! Building `status.pods` from the reports of the selected pods.
 
 use std::collections::BTreeMap;
 
-use super::{facts::Facts, mounts::Judge};
+use super::{
+    facts::Facts,
+    mounts::{PodJudge, PodState},
+};
 use crate::{
-    api::{PodStatus, PodsStatus},
-    model::{Delivery, Pod, PodReport, Snapshot},
+    api::{Delivery, PodStatus, PodsStatus},
+    model::{Pod, PodReport},
     reconcile::memory::Memory,
     support::{
         clock::{Now, Tick},
         text::printable,
     },
-    value::{Footprint, Format},
+    value::{Evidence, Format},
 };
 
 const MAX_NAMED: usize = 10;
 
 #[derive(Default)]
-pub struct Tally {
+pub struct PodTally {
     pub status: Option<PodsStatus>,
     /// When the next lagging pod's grace runs out.
     pub grace_ends_at: Option<Tick>,
 }
 
-pub fn tally(facts: &Facts<'_>, memory: &mut Memory, now: Now) -> Tally {
+pub fn tally(facts: &Facts<'_>, memory: &mut Memory, now: Now) -> PodTally {
     let (snapshot, answer) = (facts.snapshot, facts.published());
     let before = snapshot.status().and_then(|status| status.pods.as_ref());
     if snapshot.pods.loading {
-        return Tally { status: before.cloned(), grace_ends_at: None };
+        return PodTally { status: before.cloned(), grace_ends_at: None };
     }
     if snapshot.cluster.is_none() && snapshot.sync.spec.pods.is_empty() {
-        return Tally::default();
+        return PodTally::default();
     }
     let grace = snapshot.sync.spec.pod_grace_period();
     let mut status = PodsStatus::default();
     let mut grace_ends_at = None;
     let mut lagging = BTreeMap::new();
-    let mut judge = Judge::new(answer);
+    let mut judge = PodJudge::new(facts);
 
-    for pod in snapshot.pods.selected() {
+    for (index, pod) in snapshot.pods.selected().enumerate() {
         status.total += 1;
-        let delivery = delivery(snapshot, pod);
+        // The pod's use of a copy that is least likely to be refreshed, and that copy's label.
+        let delivery = judge.copies().used_by(pod).map(|(how, copy)| (how, &*copy.label)).max();
         if status.never_refresh.len() < MAX_NAMED
-            && delivery.is_some_and(|(how, _)| how != Delivery::Volume)
+            && delivery.is_some_and(|(how, _)| how > Delivery::Volume)
         {
             status.never_refresh.push(PodStatus {
                 name: name(pod),
@@ -50,19 +54,31 @@ pub fn tally(facts: &Facts<'_>, memory: &mut Memory, now: Now) -> Tally {
                 ..PodStatus::default()
             });
         }
-        let (Some(report), Some(_)) = (&pod.report, answer) else {
-            status.not_monitored += i32::from(pod.report.is_none());
-            continue;
-        };
-        if judge.is_current(pod) == Some(true) {
-            status.in_sync += 1;
+        if answer.is_none() {
+            status.not_monitored += i32::from(pod.reports.is_empty());
             continue;
         }
+        // A client that takes one of our copies may have a file from it that no monitor watches.
+        // In any other selected pod, one of the reported files has to be this database's.
+        let must_report_ours = index < snapshot.pods.of_database.len() || delivery.is_none();
+        let report = match (judge.state_of(pod), pod.reports.first()) {
+            (PodState::Current(_), _) => {
+                status.in_sync += 1;
+                continue;
+            }
+            (PodState::Behind(report), _) => report,
+            (PodState::Unknown, Some(other)) if must_report_ours => &other.content,
+            (PodState::Unknown, _) => {
+                status.not_monitored += 1;
+                continue;
+            }
+        };
 
         let key = (pod.namespace.clone(), pod.name.clone());
         let since = memory.lagging_pods.get(&key).copied().unwrap_or(now);
         lagging.insert(key, since);
-        // Status carries a stale pod over a restart, which must not start its grace again.
+        // A pod that status already lists as stale gets no new grace period when the controller
+        // restarts.
         let listed =
             before.into_iter().flat_map(|pods| &pods.stale_pods).find(|row| is_named(row, pod));
         if listed.is_none() && now.tick < since.tick + grace {
@@ -73,14 +89,14 @@ pub fn tally(facts: &Facts<'_>, memory: &mut Memory, now: Now) -> Tally {
         status.stale += 1;
         if status.stale_pods.len() < MAX_NAMED {
             let since = listed.and_then(|row| row.since).or(Some(since.stamp()));
-            let row = stale_row(pod, report, delivery, &facts.plan.footprint, memory);
+            let row = stale_row(pod, report, delivery, &facts.plan.evidence, memory);
             status.stale_pods.push(PodStatus { since, ..row });
         }
     }
     if answer.is_some() {
         memory.lagging_pods = lagging;
     }
-    Tally { status: Some(status), grace_ends_at }
+    PodTally { status: Some(status), grace_ends_at }
 }
 
 fn name(pod: &Pod) -> String {
@@ -91,32 +107,25 @@ fn is_named(row: &PodStatus, pod: &Pod) -> bool {
     row.name.split_once('/') == Some((&pod.namespace, &pod.name))
 }
 
-/// The worst way in which the pod takes one of the hall's copies, and that copy's label.
-fn delivery<'a>(snapshot: &'a Snapshot, pod: &Pod) -> Option<(Delivery, &'a str)> {
-    let ways = snapshot.targets.iter().flat_map(|target| {
-        pod.deliveries_of(&target.place).map(|delivery| (delivery, target.label.as_str()))
-    });
-    ways.max()
-}
-
 fn stale_row(
     pod: &Pod,
     report: &PodReport,
     delivery: Option<(Delivery, &str)>,
-    footprint: &Footprint,
+    evidence: &Evidence,
     memory: &Memory,
 ) -> PodStatus {
     let (generation_id, message) = match report {
         PodReport::Problem(problem) => {
-            (None, format!("its monitor reports: {}", printable(&unquoted(problem), 200)))
+            (None, format!("its monitor reports: {}", printable(problem, 200)))
         }
         PodReport::Holds(text) => {
             let format = Format::detect(text);
             match format.parse(text) {
-                // Its file may be any file, and what looks like a generation ID a password.
+                // The file may be unrelated, and what parses as a generation ID may be a password,
+                // so quote none of it.
                 Ok(parsed)
                     if format == Format::ClusterFile
-                        && !footprint.owns(format, &parsed.value, None) =>
+                        && !evidence.has_description_of(&parsed.value) =>
                 {
                     (None, "its file names another database".to_owned())
                 }
@@ -126,16 +135,6 @@ fn stale_row(
         }
     };
     PodStatus { name: name(pod), generation_id, since: None, message }
-}
-
-/// The monitors of 0.1.0 quote a file that does not parse, and pods are not rolled with the controller.
-fn unquoted(problem: &str) -> String {
-    match problem.find('`').zip(problem.rfind('`')) {
-        Some((from, to)) if problem[from..to].contains(char::is_alphanumeric) => {
-            format!("{}…{}", &problem[..from], &problem[to + 1..])
-        }
-        _ => problem.to_owned(),
-    }
 }
 
 fn cause(delivery: Option<(Delivery, &str)>) -> String {
@@ -150,7 +149,7 @@ fn cause(delivery: Option<(Delivery, &str)>) -> String {
             "it mounts {copy}, which is read-only and follows only when the kubelet refreshes it; \
              keep a writable file with `hallsync monitor --seed`"
         ),
-        None => {
+        Some((Delivery::InitContainer, _)) | None => {
             "its file has not followed the database; check that it and its directory are writable"
                 .to_owned()
         }

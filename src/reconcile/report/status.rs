@@ -1,33 +1,34 @@
-//! The status that the facts amount to.
+//! Building a ConnectionSync's status from the facts of one reconcile.
 
 use std::time::Duration;
 
 use chrono::TimeDelta;
 
 use super::{
-    coordinators,
+    clients, coordinators,
     facts::Facts,
-    history,
-    mounts::Judge,
-    pods, subscribers,
-    verdict::{Verdict, verdict},
+    halls, history, incidents, pods,
+    row::row,
+    subscribers,
+    verdict::{Readiness, verdict},
 };
 use crate::{
     api::{
-        Condition, ConnectionSyncStatus, HallStatus, HistoryEntry, Pause, Reason, TargetState,
-        TargetStatus, Truth, name_of, namespace_of, pause_of, verdict_of, verify_of,
+        Condition, ConnectionSyncStatus, EvidenceStatus, HistoryEntry, Pause, Reason, TargetState,
+        Truth, pause_of, verify_of,
     },
-    model::{Finding, Hold, Lead, Origin, Peer, Progress, Reached, Survey},
+    model::{Notices, Observations, Origin, Progress, Reached},
     reconcile::memory::Memory,
     support::{
-        clock::{Now, Tick, Timestamp},
+        clock::{Now, Tick},
         text::printable,
     },
-    value::Answer,
+    value::{Answer, Evidence},
 };
 
 const SHORTEST_VALIDITY: Duration = Duration::from_mins(3);
 const STRANDED_WARNING_LIFETIME: TimeDelta = TimeDelta::hours(24);
+const CERTIFICATE_WARNING: TimeDelta = TimeDelta::days(7);
 const MAX_LISTED: usize = 16;
 
 pub struct Built {
@@ -36,16 +37,26 @@ pub struct Built {
     pub progress: Progress,
 }
 
-pub fn build(facts: &Facts<'_>, survey: Option<Survey>, memory: &mut Memory, now: Now) -> Built {
+pub fn build(
+    facts: &Facts<'_>,
+    observations: Option<Observations>,
+    notices: Notices,
+    memory: &mut Memory,
+    now: Now,
+) -> Built {
     let Facts { snapshot, answers, plan, outcome } = *facts;
     let nothing = ConnectionSyncStatus::default();
     let before = snapshot.status().unwrap_or(&nothing);
     let answer = facts.published();
     let pods = pods::tally(facts, memory, now);
-    // After a restart the last survey stands until the first new one, which needs an answer.
-    let carried =
-        || Survey { stale_clients: before.stale_clients.clone(), members: before.members.clone() };
-    let survey = survey.or_else(|| answers.database.is_ok().then(carried)).unwrap_or_default();
+    // After a restart, keep the stored observations until there are new ones. Drop them if the
+    // database does not answer, since no new ones can be made then.
+    let carried = || Observations {
+        stale_clients: before.stale_clients.clone(),
+        members: before.members.clone(),
+    };
+    let observations =
+        observations.or_else(|| answers.database.is_ok().then(carried)).unwrap_or_default();
     let seed = snapshot.found_cluster().and_then(|cluster| cluster.seed.as_deref());
     let validity = (snapshot.sync.spec.interval() * 3).max(SHORTEST_VALIDITY);
     let failed_ways = answers.database.as_ref().err().map(|none| none.failed.clone());
@@ -61,11 +72,15 @@ pub fn build(facts: &Facts<'_>, survey: Option<Survey>, memory: &mut Memory, now
         valid_until: Some(answers.at.stamp() + validity),
         reached_via: before.reached_via.clone(),
         reached_with: before.reached_with.clone(),
+        diagnosis: answers.database.as_ref().err().map(|none| none.cause(&observations.members)),
         failed_ways: failed_ways.unwrap_or_default(),
-        descriptions: plan.footprint.descriptions.clone(),
-        former_endpoints: plan.footprint.former_endpoints.clone(),
+        descriptions: before.descriptions.clone(),
+        former_endpoints: before.former_endpoints.clone(),
+        evidence: before.evidence.clone(),
+        observed_acceptance: None,
         observed_generation: snapshot.sync.metadata.generation,
-        // Until the pods are listed, their counts are those of an earlier answer.
+        // While pods are being listed their counts are old, so do not acknowledge a verify request
+        // yet.
         observed_verify: if snapshot.pods.loading {
             before.observed_verify.clone()
         } else {
@@ -77,55 +92,54 @@ pub fn build(facts: &Facts<'_>, survey: Option<Survey>, memory: &mut Memory, now
             format!("{:?}", snapshot.sync.spec.mode)
         }),
         paused,
-        other_identity: facts.stranger().map(|stranger| stranger.identity.clone()),
+        other_identity: facts.unexpected().map(|unexpected| unexpected.identity.clone()),
         conditions: Vec::new(),
-        subscribers: subscribers::status(facts, |it| row(it, facts, before, memory, now)),
+        next_step: None,
+        subscribers: subscribers::status(facts, |it| row(it, facts, memory, now)),
         interventions: before.interventions.clone(),
-        targets: outcome.findings.iter().map(|it| row(it, facts, before, memory, now)).collect(),
+        targets: outcome.findings.iter().map(|it| row(it, facts, memory, now)).collect(),
         pods: pods.status,
+        clients: clients::status(facts, memory),
         pods_uncounted: if snapshot.pods.loading {
             before.pods_uncounted
         } else {
             !snapshot.pods.errors.is_empty()
         },
         coordinators: coordinators::record(facts, before),
-        halls: snapshot.halls.iter().map(|hall| hall_row(hall, now.wall)).collect(),
+        halls: halls::rows(snapshot, &notices.peers, now.wall),
+        peers: notices.peers,
+        certificate_expires_at: notices.certificate_expires_at,
         history: before.history.clone(),
-        stale_clients: survey.stale_clients,
-        members: survey.members,
+        incidents: Vec::new(),
+        stale_clients: observations.stale_clients,
+        members: observations.members,
         seed_connection_string: seed.map(|seed| printable(seed, 2000)),
         warnings: Vec::new(),
     };
-    // A first answer that the hall's own copies contradict pins nothing.
-    let is_contradicted = matches!(facts.hold(), Some(Hold::SecondDatabase(_)))
-        && snapshot.expected_identity().is_none();
+    let leads_elsewhere = status.targets.iter().any(|row| row.leads_to.is_some());
+    status.observed_acceptance = leads_elsewhere.then(|| plan.acceptance.clone());
     let mut progress = Progress::default();
-    if let Some(reached) = answers.database.as_ref().ok().filter(|_| !is_contradicted) {
+    if let (Some(identity), Ok(reached)) = (&plan.pin, &answers.database) {
+        status.identity = Some(identity.clone());
         record_answer(&mut status, reached, answer, memory);
+        record_evidence(&mut status, &plan.evidence, &reached.reply.answer);
         progress = history::record(&mut status, facts, memory, now);
     }
     history::record_interventions(&mut status, before, now);
-    status.warnings = warnings(facts, &status, now);
-    status.conditions = conditions(facts, &status, before, now);
+    status.warnings = warnings(facts, &status, notices.warnings, now);
+    let mut verdict = verdict(facts, &status);
+    status.next_step = verdict.next_step.take();
+    let cause = status.diagnosis.as_ref().filter(|_| verdict.reason == Reason::Unverified);
+    let problem =
+        cause.or(status.next_step.as_ref().map(|it| &it.problem)).map_or("", String::as_str);
+    status.incidents = incidents::record(before, verdict.reason, problem, now.stamp());
+    status.conditions = conditions(facts, verdict, &status, before, now);
 
     let expiries = snapshot.halls.iter().filter_map(|hall| hall.sync.status.as_ref()?.valid_until);
     let expiries =
         expiries.filter_map(|at| (at - now.wall).to_std().ok().filter(|wait| !wait.is_zero()));
     let outdated_at = expiries.map(|wait| now.tick + wait).chain(pods.grace_ends_at).min();
     Built { status, outdated_at, progress }
-}
-
-fn hall_row(hall: &Peer, now: Timestamp) -> HallStatus {
-    let (ready, reason) = verdict_of(&hall.sync, now);
-    let generation = hall.sync.status.as_ref().and_then(|status| status.generation_id.as_deref());
-    let (remote, colon) = hall.remote.as_deref().map_or(("", ""), |remote| (remote, ":"));
-    HallStatus {
-        hall: hall.sync.spec.hall.clone(),
-        object: [remote, colon, namespace_of(&hall.sync), "/", name_of(&hall.sync)].concat(),
-        generation_id: generation.map(|id| printable(id, 64)),
-        ready,
-        reason: printable(reason, 64),
-    }
 }
 
 fn record_answer(
@@ -135,8 +149,9 @@ fn record_answer(
     memory: &Memory,
 ) {
     let string = published.map(|answer| answer.string.text.to_string());
-    // "The last verified string" says nothing, so the way that first found this one stays on show.
-    let via = memory.sighting.as_ref().map(|sighting| &sighting.via);
+    // "The last verified string" tells a reader nothing, so keep showing the way in that first
+    // found the current string.
+    let via = memory.first_seen.as_ref().map(|first_seen| &first_seen.via);
     if let Some(via) =
         via.filter(|via| **via != Origin::LastVerified || status.connection_string != string)
     {
@@ -144,60 +159,22 @@ fn record_answer(
     }
     status.connection_string = string;
     status.generation_id = published.map(|answer| answer.generation.clone());
-    status.identity = Some(reached.reply.answer.identity.clone());
     status.reached_with = Some(reached.reply.client.to_string());
 }
 
-fn row(
-    finding: &Finding,
-    facts: &Facts<'_>,
-    before: &ConnectionSyncStatus,
-    memory: &Memory,
-    now: Now,
-) -> TargetStatus {
-    let (target, answer, pods) = (&finding.target, facts.published(), &facts.snapshot.pods);
-    let subscribers = before.subscribers.iter().flat_map(|subscribers| &subscribers.behind);
-    let earlier = before.targets.iter().chain(subscribers).find(|row| row.name == target.label);
-    let mut row = TargetStatus {
-        name: target.label.clone(),
-        state: finding.state,
-        message: finding.message.clone(),
-        ..TargetStatus::default()
-    };
-    if let Some(value) = &finding.other_value {
-        row.generation_id = memory.generation_of(target.format, value);
-        if let Some(wanted) = answer.and_then(|answer| answer.spelled_as(target.format).ok()) {
-            let listed = |member: &String| printable(member, 300);
-            row.missing = value.lacking(&wanted.value).take(MAX_LISTED).map(listed).collect();
-            row.extra = wanted.value.lacking(value).take(MAX_LISTED).map(listed).collect();
-        }
-    } else if finding.state == TargetState::InSync {
-        row.generation_id = answer.map(|answer| answer.generation.clone());
-    }
-    row.pods = if pods.loading {
-        earlier.and_then(|earlier| earlier.pods)
-    } else {
-        Some(Judge::new(answer).count(pods.mounting(&target.place))).filter(|it| it.mounting > 0)
-    };
-    row.leads_to = match &finding.lead {
-        Some(Lead::Elsewhere(second)) => Some(second.clone()),
-        // What is known of a second database outlives a reconcile that did not dial it.
-        None if row.state != TargetState::InSync => earlier
-            .filter(|it| it.generation_id == row.generation_id)
-            .and_then(|it| it.leads_to.clone()),
-        _ => None,
-    };
-    row.message = row.message.or_else(|| row.leads_to.as_ref().map(ToString::to_string));
-    let is_unchanged = |earlier: &&TargetStatus| {
-        earlier.state == row.state
-            && (row.state != TargetState::InSync || earlier.generation_id == row.generation_id)
-    };
-    row.since =
-        earlier.filter(is_unchanged).and_then(|earlier| earlier.since).or(Some(now.stamp()));
-    row
+fn record_evidence(status: &mut ConnectionSyncStatus, evidence: &Evidence, answer: &Answer) {
+    status.former_endpoints = evidence.former_endpoints(answer).cloned().collect();
+    let Evidence { descriptions, ids, addresses, peer_urls, .. } = evidence.clone();
+    status.descriptions = descriptions;
+    status.evidence = Some(EvidenceStatus { ids, addresses, peer_urls });
 }
 
-fn warnings(facts: &Facts<'_>, status: &ConnectionSyncStatus, now: Now) -> Vec<String> {
+fn warnings(
+    facts: &Facts<'_>,
+    status: &ConnectionSyncStatus,
+    of_controller: Vec<String>,
+    now: Now,
+) -> Vec<String> {
     let is_recent = |entry: &&HistoryEntry| {
         entry.stranded && now.wall - entry.observed_at < STRANDED_WARNING_LIFETIME
     };
@@ -212,13 +189,32 @@ fn warnings(facts: &Facts<'_>, status: &ConnectionSyncStatus, now: Now) -> Vec<S
         facts.snapshot.pods.errors.iter().map(|error| format!("Pods are not counted: {error}."));
     let from_database =
         facts.answers.database.iter().flat_map(|it| it.reply.answer.warnings.iter().cloned());
-    let all = stranded.into_iter().chain(facts.conflicts()).chain(unseen).chain(from_database);
+    let copies = facts.outcome.findings.iter().chain(&facts.outcome.subscribers);
+    let left_alone = copies.filter(|it| it.state == TargetState::InSync).filter_map(|it| {
+        Some(format!("{} is in sync, but {}.", it.target.label, it.message.as_ref()?))
+    });
+    let expiry = status.certificate_expires_at.filter(|at| *at - now.wall < CERTIFICATE_WARNING);
+    let expiry = expiry.map(|at| {
+        let verb = if at < now.wall { "expired" } else { "expires" };
+        format!("The certificate that this hall presents {verb} at {}.", at.format("%FT%TZ"))
+    });
+    let all = of_controller
+        .into_iter()
+        .chain(status.peers.iter().filter_map(|peer| halls::warning(peer, now.wall)))
+        .chain(expiry)
+        .chain(stranded)
+        .chain(facts.conflicts())
+        .chain(unseen)
+        .chain(from_database)
+        .chain(left_alone);
     all.take(MAX_LISTED).collect()
 }
 
-/// kstatus: Ready always, and at most one of Reconciling and Stalled, only while it is true.
+/// Follows the kstatus convention: Ready is always present, and at most one of Reconciling and
+/// Stalled, only while it is true.
 fn conditions(
     facts: &Facts<'_>,
+    Readiness { ready, reason, message, stalled, .. }: Readiness,
     status: &ConnectionSyncStatus,
     before: &ConnectionSyncStatus,
     now: Now,
@@ -236,7 +232,6 @@ fn conditions(
             observed_generation: status.observed_generation,
         }
     };
-    let Verdict { ready, reason, message, stalled } = verdict(facts, status);
     let companion = (reason != Reason::InSync).then(|| {
         let kind = if stalled { "Stalled" } else { "Reconciling" };
         condition(kind, Truth::True, &reason.to_string(), "See the Ready condition.".to_owned())

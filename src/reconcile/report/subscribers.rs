@@ -1,16 +1,15 @@
-//! What the owner and the teams are told of the subscribers. None of it touches Ready.
+//! `status.subscribers` and the `SubscribersReady` condition. Subscribers never affect Ready.
 
-use super::{facts::Facts, mounts::Judge};
+use super::{facts::Facts, mounts::PodJudge};
 use crate::{
     api::{SubscribersStatus, TargetState, TargetStatus, Truth},
-    model::{ApiError, Event, Finding},
-    reconcile::memory::Memory,
+    model::{ApiError, Finding},
     support::text::some_of,
 };
 
 const MAX_NAMED: usize = 10;
 
-/// `row` describes one copy.
+/// Builds `status.subscribers`. `row` builds the status row of one subscriber.
 pub fn status(
     facts: &Facts<'_>,
     row: impl Fn(&Finding) -> TargetStatus,
@@ -22,7 +21,7 @@ pub fn status(
     let behind =
         all.iter().filter(|it| !matches!(it.state, TargetState::InSync | TargetState::Unknown));
     let mounting = all.iter().flat_map(|it| snapshot.pods.mounting(&it.target.place));
-    let pods = Some(Judge::new(facts.published()).count(mounting)).filter(|it| it.mounting > 0);
+    let pods = Some(PodJudge::new(facts).count(mounting)).filter(|it| it.mounting > 0);
     (snapshot.has_subscribers == Ok(true)).then(|| SubscribersStatus {
         total: count(all.len()),
         in_sync: count(all.iter().filter(|it| it.state == TargetState::InSync).count()),
@@ -55,28 +54,4 @@ pub fn verdict(
             }
         }
     })
-}
-
-/// A team cannot read the ConnectionSync, so it hears of each new trouble on its own ConfigMap.
-pub fn events(facts: &Facts<'_>, memory: &mut Memory) -> Vec<Event> {
-    use TargetState::{Contested, Foreign, Immutable, NoConsent, Refused};
-    if facts.published().is_none() || facts.snapshot.has_subscribers != Ok(true) {
-        return Vec::new();
-    }
-    let (before, spec) = (std::mem::take(&mut memory.told), &facts.snapshot.sync.spec);
-    let event = |Finding { target, state, message, .. }: &Finding| {
-        let told = before.get(&target.place).copied();
-        let is_trouble = matches!(state, Contested | Foreign | Immutable | NoConsent | Refused);
-        // It stands until the copy is right, so that a write that keeps failing is told of once.
-        let standing =
-            if is_trouble { Some(*state) } else { told.filter(|_| *state != TargetState::InSync) };
-        memory.told.extend(standing.map(|state| (target.place.clone(), state)));
-        let why = message.as_deref().filter(|_| is_trouble && standing != told)?;
-        let key = target.place.key.as_deref().unwrap_or_default();
-        let note =
-            format!("Hall {} of {} leaves the key {key} alone: {why}", spec.hall, spec.database);
-        let about = Some((target.place.clone(), target.entry()?.clone()));
-        Some(Event { about, ..Event::new(true, &state.to_string(), note) })
-    };
-    facts.outcome.subscribers.iter().filter_map(event).collect()
 }

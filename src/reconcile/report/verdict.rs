@@ -6,40 +6,42 @@ use super::{
     mounts,
 };
 use crate::{
-    api::{ConnectionSyncStatus, Mode, Reason, TargetState, TargetStatus, Truth},
-    model::{ApiError, ClusterHold, Finding, Hold, Message, NoAnswer, Role, Snapshot, Stranger},
-    reconcile::decide::may_be_adopted,
+    api::{ConnectionSyncStatus, Mode, NextStep, Reason, TargetState, TargetStatus, Truth},
+    model::{ApiError, ClusterHold, Finding, Hold, NoAnswer, Role, Snapshot, UnexpectedDatabase},
     support::text::{counted, some_of},
+    value::DatabaseKind,
 };
 
-pub struct Verdict {
+pub struct Readiness {
     pub ready: Truth,
     pub reason: Reason,
     pub message: String,
+    pub next_step: Option<NextStep>,
     /// No retry will help: it needs a person.
     pub stalled: bool,
 }
 
-impl Verdict {
+impl Readiness {
     fn unhealthy(reason: Reason, problem: &str, advice: &str, command: &str) -> Self {
         let stalled = !matches!(
             reason,
             Reason::Drifted | Reason::PodsLagging | Reason::Unverified | Reason::Held
         );
         let ready = if reason == Reason::Unverified { Truth::Unknown } else { Truth::False };
-        Self { ready, reason, message: Message { problem, advice, command }.to_string(), stalled }
+        let next_step = NextStep::new(problem, advice, command);
+        Self { ready, reason, message: next_step.to_string(), next_step: Some(next_step), stalled }
     }
 }
 
-/// `status` is complete apart from its conditions.
-pub fn verdict(facts: &Facts<'_>, status: &ConnectionSyncStatus) -> Verdict {
+/// Works out the Ready condition. `status` must be complete apart from its conditions.
+pub fn verdict(facts: &Facts<'_>, status: &ConnectionSyncStatus) -> Readiness {
     let snapshot = facts.snapshot;
     let advisor = Advisor { snapshot, status, commands: Commands(snapshot) };
     match (facts.hold().and_then(|hold| advisor.held(hold)), &facts.answers.database) {
         (Some(held), Ok(_)) => held,
-        (Some(held), Err(_)) => Verdict { ready: Truth::Unknown, ..held },
-        (None, Err(NoAnswer { stranger: Some(stranger), .. })) => advisor.mismatch(stranger),
-        (None, Err(no_answer)) => advisor.unverified(no_answer),
+        (Some(held), Err(_)) => Readiness { ready: Truth::Unknown, ..held },
+        (None, Err(NoAnswer { unexpected: Some(unexpected), .. })) => advisor.mismatch(unexpected),
+        (None, Err(_)) => advisor.unverified(),
         (None, Ok(_)) => advisor
             .copies(&facts.outcome.findings)
             .or_else(|| advisor.pods())
@@ -58,17 +60,18 @@ impl Advisor<'_> {
         self.status.generation_id.as_deref().unwrap_or_default()
     }
 
-    /// `None` for a hold that is no verdict of its own.
-    fn held(&self, hold: &Hold) -> Option<Verdict> {
+    /// The verdict for a hold. `None` if Ready is decided by the failed answer or the copies
+    /// instead.
+    fn held(&self, hold: &Hold) -> Option<Readiness> {
         let commands = &self.commands;
         let name = self.snapshot.sync.spec.source.cluster().unwrap_or_default();
         let (why, advice, command) = match hold {
             Hold::NoAnswer | Hold::Unpinned => return None,
-            Hold::SecondDatabase(stranger) => return Some(self.mismatch(stranger)),
+            Hold::SecondDatabase(unexpected) => return Some(self.mismatch(unexpected)),
             Hold::Unreadable(why) => {
                 let problem = format!("No copy is written: {why}");
                 let advice = "upgrade hallsync, or take that out";
-                return Some(Verdict::unhealthy(
+                return Some(Readiness::unhealthy(
                     Reason::Unverified,
                     &problem,
                     advice,
@@ -107,7 +110,7 @@ impl Advisor<'_> {
             Hold::ClusterUnreadable(error) => {
                 let problem = format!("No copy is written: fdb/{name} could not be read: {error}");
                 let command = commands.describe_cluster();
-                return Some(Verdict::unhealthy(
+                return Some(Readiness::unhealthy(
                     Reason::Unverified,
                     &problem,
                     "try to read it",
@@ -128,7 +131,7 @@ impl Advisor<'_> {
                 commands.etcdctl(self.status, "member list"),
             ),
         };
-        Some(Verdict::unhealthy(
+        Some(Readiness::unhealthy(
             Reason::Held,
             &format!("No copy is written: {why}"),
             advice,
@@ -136,44 +139,63 @@ impl Advisor<'_> {
         ))
     }
 
-    fn mismatch(&self, stranger: &Stranger) -> Verdict {
-        let Stranger { identity, explanation } = stranger;
+    fn mismatch(&self, unexpected: &UnexpectedDatabase) -> Readiness {
+        let UnexpectedDatabase { identity, explanation } = unexpected;
         let (advice, command) = if self.status.identity.as_ref() == Some(identity) {
-            ("stop the one that is not wanted, then check again".into(), self.commands.check_now())
+            (
+                "stop the one that is not wanted, then accept the other".into(),
+                self.commands.accept(identity),
+            )
         } else {
             let advice = format!("only if {identity} is the right database, accept it");
             (advice, self.commands.set_spec("identity", identity))
         };
-        let problem = format!("{explanation}. No copy is written");
-        Verdict::unhealthy(Reason::IdentityMismatch, &problem, &advice, &command)
+        let mut problem = format!("{explanation}. No copy is written");
+        if let Some(ours) = self.status.identity.as_ref().filter(|ours| *ours != identity)
+            && self.status.observed_acceptance.is_some()
+        {
+            let keep = self.commands.accept(ours);
+            problem = format!("{problem}. To keep {ours} and overwrite that copy, run `{keep}`");
+        }
+        Readiness::unhealthy(Reason::IdentityMismatch, &problem, &advice, &command)
     }
 
-    fn unverified(&self, no_answer: &NoAnswer) -> Verdict {
-        let first_error = no_answer.failed.first().map(|way| way.error.as_str());
-        let why = no_answer.diagnosis.as_deref().or(first_error).unwrap_or("no way in worked");
+    fn unverified(&self) -> Readiness {
+        let why = self.status.diagnosis.as_deref().unwrap_or_default();
         let last = self.status.verified_at.map(|at| format!(" since {}", at.format("%FT%TZ")));
-        let mut problem = format!("No answer from the database{}: {why}", last.unwrap_or_default());
-        if !self.status.coordinators.is_empty() {
-            let recover = self.commands.recover();
-            problem = format!(
-                "{problem}. If its pods have new addresses, `{recover}` prints the way back"
-            );
-        }
-        let (advice, command) = if self.snapshot.sync.spec.source.etcd.is_some() {
-            ("ask its members yourself", self.commands.etcdctl(self.status, "endpoint status"))
-        } else if let Some(cluster) = self.snapshot.found_cluster() {
-            (
-                "see whether its pods run; if they do, add a current string to spec.source.foundationDB.seeds",
-                self.commands.list_pods(&cluster.pods),
+        let problem = format!("No answer from the database{}: {why}", last.unwrap_or_default());
+        let recover = (!self.status.coordinators.is_empty()).then(|| {
+            format!(
+                "; if they have new addresses, `{}` prints the way back",
+                self.commands.recover()
             )
-        } else {
-            ("if it is up, add a current string to the seeds", self.commands.edit())
+        });
+        let of_pods = format!("see whether its pods run{}", recover.unwrap_or_default());
+        let (advice, command) = match (
+            self.snapshot.sync.spec.source.kind(),
+            self.snapshot.found_cluster(),
+        ) {
+            (DatabaseKind::Etcd, _) => (
+                if self.snapshot.sync.spec.source.secret_name().is_some() {
+                    "mend that. To test it by hand, save the keys of the hall's Secret as files and run"
+                } else {
+                    "mend that. To see what each member says, run"
+                },
+                self.commands.etcdctl(self.status, "endpoint status"),
+            ),
+            (DatabaseKind::FoundationDb, Some(cluster)) => {
+                (&*of_pods, self.commands.list_pods(&cluster.pods))
+            }
+            (DatabaseKind::FoundationDb, None) => (
+                "if the database is up, add a current string to spec.source.foundationDB.seeds",
+                self.commands.edit(),
+            ),
         };
-        Verdict::unhealthy(Reason::Unverified, &problem, advice, &command)
+        Readiness::unhealthy(Reason::Unverified, &problem, advice, &command)
     }
 
     /// The verdict on the copy that most needs attention.
-    fn copies(&self, findings: &[Finding]) -> Option<Verdict> {
+    fn copies(&self, findings: &[Finding]) -> Option<Readiness> {
         use TargetState as State;
         let urgency = |finding: &&Finding| match finding.state {
             State::Contested => 0,
@@ -185,8 +207,12 @@ impl Advisor<'_> {
         let worst =
             findings.iter().filter(|finding| finding.state != State::InSync).min_by_key(urgency)?;
         let (place, label) = (&worst.target.place, &worst.target.label);
-        let problem =
-            format!("{label} is left alone: {}", worst.message.as_deref().unwrap_or_default());
+        let until = worst
+            .back_off
+            .as_ref()
+            .map(|it| format!(" until {}", it.until.stamp().format("%FT%TZ")));
+        let why = worst.message.as_deref().unwrap_or_default();
+        let problem = format!("{label} is left alone{}: {why}", until.unwrap_or_default());
         let (reason, advice, command) = match (worst.state, worst.target.role) {
             (State::Stale | State::Missing, _) => return Some(self.drifted()),
             (State::Forbidden, _) => return Some(forbidden(&place.namespace, &problem)),
@@ -195,14 +221,14 @@ impl Advisor<'_> {
                 "find that writer, and make it ignore this field",
                 commands::list_writers(place),
             ),
-            (State::Foreign, Role::Listed { index, .. }) if may_be_adopted(&worst.target) => (
+            (State::Foreign, Role::Listed { index, .. }) if worst.may_be_adopted => (
                 Reason::Foreign,
-                "check the key for a typo, and only if it is right, overwrite it",
+                "check the key for a typo, and only if it is meant for this database, adopt it",
                 self.commands.adopt(index, place),
             ),
             (State::Foreign, _) => (
                 Reason::Foreign,
-                "correct spec.targets, or else empty that copy yourself, since `adopt` replaces one line only",
+                "correct spec.targets, or else edit or empty that copy yourself, since `adopt` would not know what to replace",
                 self.commands.edit(),
             ),
             (State::NoConsent, _) => {
@@ -220,10 +246,10 @@ impl Advisor<'_> {
                 self.commands.edit(),
             ),
         };
-        Some(Verdict::unhealthy(reason, &problem, advice, &command))
+        Some(Readiness::unhealthy(reason, &problem, advice, &command))
     }
 
-    fn drifted(&self) -> Verdict {
+    fn drifted(&self) -> Readiness {
         let is_behind =
             |row: &&TargetStatus| matches!(row.state, TargetState::Stale | TargetState::Missing);
         let behind: Vec<_> = self.status.targets.iter().filter(is_behind).collect();
@@ -249,10 +275,10 @@ impl Advisor<'_> {
             }
             Mode::Repair => ("wait for the next attempt, or start one", self.commands.check_now()),
         };
-        Verdict::unhealthy(Reason::Drifted, &problem, advice, &command)
+        Readiness::unhealthy(Reason::Drifted, &problem, advice, &command)
     }
 
-    /// What is said of `copies` copies that are like `row`.
+    /// How `row` is behind, such as "is missing". The verb is plural unless `copies` is 1.
     fn lag(&self, row: &TargetStatus, copies: usize) -> String {
         let (one, many, what) = match (row.state, &row.generation_id, &row.message) {
             (TargetState::Missing, ..) => ("is", "are", "missing"),
@@ -267,7 +293,7 @@ impl Advisor<'_> {
         format!("{} {what}{why}", if copies == 1 { one } else { many })
     }
 
-    fn pods(&self) -> Option<Verdict> {
+    fn pods(&self) -> Option<Readiness> {
         let pods = self.status.pods.as_ref()?;
         let first = pods.stale_pods.first()?;
         let problem = format!(
@@ -278,11 +304,12 @@ impl Advisor<'_> {
             first.message
         );
         let command = commands::describe_pod(&first.name);
-        Some(Verdict::unhealthy(Reason::PodsLagging, &problem, "look at that pod", &command))
+        Some(Readiness::unhealthy(Reason::PodsLagging, &problem, "look at that pod", &command))
     }
 
-    /// Says what the verdict does not cover, so that "in sync" is not read as more than it is.
-    fn in_sync(&self, facts: &Facts<'_>) -> Verdict {
+    /// The healthy verdict. Its message also lists pods and clients that are behind or unmonitored,
+    /// so that nobody takes "in sync" to cover them.
+    fn in_sync(&self, facts: &Facts<'_>) -> Readiness {
         let copies = match self.status.targets.len() {
             0 => "This hall has no copies.".to_owned(),
             1 => "This hall's copy holds it.".to_owned(),
@@ -292,9 +319,11 @@ impl Advisor<'_> {
         let pods = self.status.pods.clone().unwrap_or_default();
         let clients = self.status.stale_clients.as_ref().map_or(0, |stale| stale.count);
         let others = mounts::unselected(facts);
+        let using = self.status.clients.clone().unwrap_or_default();
         let caveats = [
             (pods.lagging, "pod is", "pods are", "still catching up"),
-            (others.behind, "pod that mounts a copy is", "pods that mount a copy are", "behind"),
+            (using.at_risk, "pod that uses a copy is", "pods that use a copy are", "at risk"),
+            (using.behind, "pod that uses a copy is", "pods that use a copy are", "behind"),
             (pods.not_monitored + others.unknown, "pod is", "pods are", "not monitored"),
             (clients, "client has", "clients have", "an old cluster file"),
         ];
@@ -310,7 +339,13 @@ impl Advisor<'_> {
             .chain(facts.conflicts().next())
             .collect::<Vec<_>>()
             .join(" ");
-        Verdict { ready: Truth::True, reason: Reason::InSync, message, stalled: false }
+        Readiness {
+            ready: Truth::True,
+            reason: Reason::InSync,
+            message,
+            next_step: None,
+            stalled: false,
+        }
     }
 }
 
@@ -318,7 +353,7 @@ fn count(number: i32) -> usize {
     number.try_into().unwrap_or(0)
 }
 
-fn forbidden(namespace: &str, problem: &str) -> Verdict {
+fn forbidden(namespace: &str, problem: &str) -> Readiness {
     let advice = "find hallsync's Role there, and add that right";
-    Verdict::unhealthy(Reason::Forbidden, problem, advice, &commands::list_roles(namespace))
+    Readiness::unhealthy(Reason::Forbidden, problem, advice, &commands::list_roles(namespace))
 }

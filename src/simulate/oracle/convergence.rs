@@ -2,6 +2,7 @@
 
 use std::{rc::Rc, time::Duration};
 
+use super::ownership::Ownership;
 use crate::{
     api::{ConnectionSync, ConnectionSyncStatus, TargetState, Truth},
     model::PodReport,
@@ -10,17 +11,19 @@ use crate::{
         promise::Promise,
         scenario::{PodKind, TriggerSet},
         world::{
+            api_server::Object,
             database::{Generation, UNRELATED},
             ledger::{expected_identity, only_observes},
-            state::{Hall, Pod, Simulation},
+            state::{Hall, ModelPod, Simulation},
         },
     },
     support::clock::Clock,
+    value::Format,
 };
 
 /// With two intervals, enough for a cache entry to age, a retry, a kubelet and a slow operator.
 const PATIENCE: Duration = Duration::from_mins(3);
-const LONGEST_CONTEST: Duration = Duration::from_mins(5);
+const LONGEST_CONTEST: Duration = Duration::from_mins(1);
 /// With one interval, enough for every hall to read all its copies again.
 const SILENCE: Duration = Duration::from_secs(35);
 const LOOK_EVERY: Duration = Duration::from_secs(3);
@@ -67,7 +70,10 @@ async fn stay_silent<'a>(
     halls: &'a [Hall],
     window: Duration,
 ) -> Result<(), (&'a Hall, &'static str)> {
-    let counts = |hall: &Hall| (hall.ledger.borrow().writes, hall.ledger.borrow().reports);
+    let counts = |hall: &Hall| {
+        let ledger = hall.ledger.borrow();
+        (ledger.writes + ledger.releases, ledger.reports)
+    };
     let before: Vec<_> = halls.iter().map(counts).collect();
     simulation.time.sleep(window).await;
     // A clock that runs minutes ahead sees another hall's verdict expire before each heartbeat.
@@ -90,6 +96,12 @@ async fn stay_silent<'a>(
 
 fn ensure(holds: bool, why: &'static str) -> Result<(), &'static str> {
     if holds { Ok(()) } else { Err(why) }
+}
+
+/// A field that hallsync still owns would fail its team's next server-side apply.
+fn check_released(sync: &ConnectionSync, object: Option<&Object>) -> Result<(), &'static str> {
+    let is_released = object.is_none_or(|object| object.owned_by_hallsync.is_empty());
+    ensure(is_released || only_observes(sync), "hallsync still owns a team's field")
 }
 
 impl Hall {
@@ -150,9 +162,14 @@ impl Hall {
             "the database is gone, and the verdict is not Unknown",
         )?;
         // A second database that has fallen silent may be restarting, so only a person ends that.
-        if reason == "IdentityMismatch"
-            && own.iter().any(|text| databases.find(text).is_some_and(|it| it.database != database))
-        {
+        // It may also have changed its coordinators, so a dead string that is new here could be its.
+        let may_be_anothers = |text: &Rc<str>| {
+            databases.find(text).is_some_and(|it| it.database != database)
+                || (self.ledger.borrow().second_database.is_some()
+                    && databases.reached_by(text).is_none()
+                    && !self.has_recorded_some_of(text, Format::ClusterFile))
+        };
+        if reason == "IdentityMismatch" && own.iter().any(may_be_anothers) {
             return Ok(());
         }
         ensure(
@@ -200,7 +217,7 @@ impl Hall {
                     .map(Rc::from),
             );
         }
-        let reports = |pod: &&Pod| has_watches && pod.kind == PodKind::Monitored;
+        let reports = |pod: &&ModelPod| has_watches && pod.kind == PodKind::Monitored;
         ways.extend(self.pods.first().filter(reports).map(|pod| pod.file.borrow().clone()));
         ways
     }
@@ -221,10 +238,14 @@ impl Hall {
         let api = self.simulation.api.borrow();
         for (site, row) in self.sites.iter().zip(&status.targets) {
             let object = api.object(&site.place);
-            let is_right = self.text(site).is_some_and(|text| current.is_spelled(&text));
+            let text = self.text(site).unwrap_or_default();
+            let is_right = current.is_spelled(&text)
+                || (row.state == State::InSync && self.may_pass_for(current, &text, site.format));
+            let is_unproven = self.ownership(site, object) == Ownership::Unproven;
             let truth = match self.off_limits(site, object) {
                 Some(state @ (State::Forbidden | State::NoConsent)) => state,
                 _ if is_right => State::InSync,
+                _ if is_unproven && row.state == State::Foreign => State::Foreign,
                 Some(state) => state,
                 None if object.is_none() && (site.is_operators() || only_observes(sync)) => {
                     State::Missing
@@ -236,6 +257,9 @@ impl Hall {
                 row.name == site.label && row.state == truth,
                 "the status is wrong about a copy",
             )?;
+            if is_right && truth == State::InSync && !site.is_operators() {
+                check_released(sync, object)?;
+            }
         }
         Ok(status.targets.iter().all(|row| row.state == State::InSync))
     }
@@ -253,12 +277,13 @@ impl Hall {
         if self.setup.triggers == TriggerSet::None || !self.simulation.halls().all(is_with_us) {
             return Ok(());
         }
-        let (api, mut counts) = (self.simulation.api.borrow(), (0, 0));
-        for (_, site) in self.subscribers() {
+        let (api, mut total, mut in_sync) = (self.simulation.api.borrow(), 0, 0..0);
+        for (_, site) in self.subscribers().filter(|(_, site)| site.is_admitted()) {
             let Some(object) = api.object(&site.place) else { continue };
             let (text, obstacle) =
                 (self.text(site).unwrap_or_default(), self.off_limits(site, Some(object)));
-            let is_right = current.is_spelled(&text) && obstacle != Some(TargetState::NoConsent);
+            let is_right = current.is_spelled(&text) || obstacle == Some(TargetState::InSync);
+            let may_pass = is_right || self.may_pass_for(current, &text, site.format);
             let is_edited = current.moved_since.is_some()
                 && self
                     .simulation
@@ -266,12 +291,18 @@ impl Hall {
                     .borrow()
                     .find(&text)
                     .is_some_and(|it| it.order == current.order);
-            let is_excused = obstacle.is_some() || is_edited || only_observes(sync);
-            ensure(is_right || is_excused, "a subscriber that hallsync may write is still stale")?;
-            counts = (counts.0 + 1, counts.1 + i32::from(is_right));
+            let is_unproven = self.ownership(site, Some(object)) == Ownership::Unproven;
+            let is_excused = obstacle.is_some() || is_edited || is_unproven || only_observes(sync);
+            ensure(may_pass || is_excused, "a subscriber that hallsync may write is still stale")?;
+            if current.is_spelled(&text) {
+                check_released(sync, Some(object))?;
+            }
+            total += 1;
+            in_sync = in_sync.start + i32::from(is_right)..in_sync.end + i32::from(may_pass);
         }
         let reported = status.subscribers.as_ref().map_or((0, 0), |it| (it.total, it.in_sync));
-        ensure(reported == counts, "the status is wrong about the subscribers")
+        let is_true = reported.0 == total && (in_sync.start..=in_sync.end).contains(&reported.1);
+        ensure(is_true, "the status is wrong about the subscribers")
     }
 
     fn check_monitors(&self) -> Result<(), &'static str> {
@@ -279,8 +310,12 @@ impl Hall {
         let is_truthful =
             |file: &str, report: Option<&PodReport>| report == Some(&describe(Ok(file.to_owned())));
         ensure(
-            monitored
-                .all(|pod| is_truthful(&pod.file.borrow(), pod.object.borrow().report.as_ref())),
+            monitored.all(|pod| {
+                is_truthful(
+                    &pod.file.borrow(),
+                    pod.object.borrow().reports.first().map(|it| &it.content),
+                )
+            }),
             "a pod's annotation does not match its file",
         )
     }

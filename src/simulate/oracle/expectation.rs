@@ -8,7 +8,7 @@ use crate::{
         promise::Promise,
         scenario::{ALL, Content, Expectation},
         world::{
-            site::Site,
+            site::CopySite,
             state::{Hall, Simulation},
         },
     },
@@ -41,6 +41,7 @@ fn describe(expectation: &Expectation) -> String {
         others_see.as_ref().map(|reason| format!("the other halls see {reason}")),
         says.as_ref().map(|text| format!("the status says \"{text}\"")),
         writes.map(|count| format!("hallsync's writes number {count}")),
+        expectation.evictions.map(|count| format!("its evictions number {count}")),
     ];
     let place = if hall == ALL { "every hall".to_owned() } else { format!("hall {hall}") };
     format!("in {place}, {}", claims.into_iter().flatten().collect::<Vec<_>>().join(", and "))
@@ -49,7 +50,7 @@ fn describe(expectation: &Expectation) -> String {
 impl Hall {
     fn meets(&self, expectation: &Expectation) -> Result<(), String> {
         let is_named =
-            |site: &&Site| expectation.copy.as_ref().is_none_or(|copy| *copy == site.name);
+            |site: &&CopySite| expectation.copy.as_ref().is_none_or(|copy| *copy == site.name);
         if let Some(content) = expectation.holds {
             self.sites.iter().filter(is_named).try_for_each(|site| self.holds(site, content))?;
         }
@@ -76,11 +77,14 @@ impl Hall {
                 printable(text, 200)
             ));
         }
+        let wanted = expectation.evictions.map(|count| count.to_string());
+        let evictions = self.simulation.tally.borrow().evictions.to_string();
+        same("the count of evictions", &evictions, wanted.as_deref())?;
         let wanted = expectation.writes.map(|count| count.to_string());
         same("the count of writes", &self.ledger.borrow().writes.to_string(), wanted.as_deref())
     }
 
-    fn holds(&self, site: &Site, content: Content) -> Result<(), String> {
+    fn holds(&self, site: &CopySite, content: Content) -> Result<(), String> {
         let wanted = self.simulation.databases.borrow().spell(content, site.format);
         let found = self.text(site);
         // A ConfigMap that is one copy as a whole reads as lines.

@@ -2,7 +2,9 @@
 //! the API server really holds. It calls none of the deciding code, and parses no string.
 
 mod convergence;
+mod evictions;
 mod expectation;
+mod ownership;
 mod status;
 mod writes;
 

@@ -6,12 +6,14 @@ use crate::{
     api::{ConnectionSync, ConnectionSyncStatus, TargetState, Truth},
     model::Event,
     simulate::{
-        promise::{Promise, Verdict, require},
+        promise::{Checked, Promise, require},
         world::{
             database::{PASSWORD, UNRELATED},
             evidence::Witness,
             ledger::expected_identity,
+            site::CopySite,
             state::Hall,
+            stranger::NAMESAKE,
         },
     },
 };
@@ -23,8 +25,11 @@ impl Hall {
         let [old, new] = [before, after].map(|sync| sync.status.as_ref().unwrap_or(&nothing));
         let verdict = lint(old, new, after.metadata.generation)
             .and_then(|()| check_discretion(new))
+            .and_then(|()| check_halls(old, new))
+            .and_then(|()| self.check_admission(new))
             .and_then(|()| self.check_answer(old, new, expected_identity(before), witness))
             .and_then(|()| self.check_verdict(old, new, witness));
+        self.note_status(new);
         if let Err((promise, why)) = verdict {
             let reason = new.ready().map_or("nothing", |ready| &ready.reason);
             let string = self.simulation.name(new.connection_string.as_deref());
@@ -39,6 +44,26 @@ impl Hall {
                 "an event quotes a value that is not hallsync's",
             );
         }
+        let mut subjects = events.iter().filter_map(|event| event.about.as_ref());
+        if subjects.any(|it| self.unadmitted().any(|site| site.place.name == it.name)) {
+            self.fail(
+                Promise::NothingLostOrLeaked,
+                "an event goes to another database's subscriber",
+            );
+        }
+    }
+
+    fn check_admission(&self, status: &ConnectionSyncStatus) -> Checked {
+        let mut named = status.subscribers.iter().flat_map(|it| &it.behind);
+        require(
+            !named.any(|row| self.unadmitted().any(|site| site.label == row.name)),
+            Promise::NothingLostOrLeaked,
+            "it names a subscriber that is not this hall's to know of",
+        )
+    }
+
+    fn unadmitted(&self) -> impl Iterator<Item = &CopySite> {
+        self.subscribers().map(|(_, site)| site).filter(|site| !site.is_admitted())
     }
 
     fn check_answer(
@@ -47,7 +72,7 @@ impl Hall {
         new: &ConnectionSyncStatus,
         expected: Option<&str>,
         witness: &Witness,
-    ) -> Verdict {
+    ) -> Checked {
         let databases = self.simulation.databases.borrow();
         if new.identity != old.identity {
             let is_right = match (expected, &new.identity) {
@@ -94,7 +119,7 @@ impl Hall {
         old: &ConnectionSyncStatus,
         new: &ConnectionSyncStatus,
         witness: &Witness,
-    ) -> Verdict {
+    ) -> Checked {
         let promise = Promise::NoAnswerNoVerdict;
         let Some(ready) = new.ready().filter(|ready| ready.status != Truth::Unknown) else {
             return Ok(());
@@ -119,7 +144,16 @@ impl Hall {
     }
 }
 
-fn check_discretion(status: &ConnectionSyncStatus) -> Verdict {
+/// Before it has pinned a database, a hall cannot tell a namesake from one of its own halls.
+fn check_halls(old: &ConnectionSyncStatus, new: &ConnectionSyncStatus) -> Checked {
+    require(
+        old.identity.is_none() || new.halls.iter().all(|row| row.hall != NAMESAKE),
+        Promise::OnlyWhatWasReported,
+        "it takes a hall of another database for one of its own",
+    )
+}
+
+fn check_discretion(status: &ConnectionSyncStatus) -> Checked {
     let promise = Promise::NothingLostOrLeaked;
     let rows = status.targets.iter().chain(status.subscribers.iter().flat_map(|it| &it.behind));
     let rows = rows.flat_map(|row| row.message.iter().chain(&row.extra));
@@ -141,7 +175,7 @@ fn lint(
     old: &ConnectionSyncStatus,
     new: &ConnectionSyncStatus,
     generation: Option<i64>,
-) -> Verdict {
+) -> Checked {
     let check = |holds, why| require(holds, Promise::WellFormedStatus, why);
     let count = |kind: &str| new.conditions.iter().filter(|it| it.kind == kind).count();
     check(count("Ready") == 1, "there must be one Ready condition")?;

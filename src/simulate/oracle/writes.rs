@@ -1,37 +1,47 @@
 //! Safety: the checks on each write of a copy, at the moment that it lands.
 
+use std::time::Duration;
+
 use serde_json::Value as Json;
 
+use super::ownership::Ownership;
 use crate::{
-    api::TargetState,
     model::{Kind, Write},
     simulate::{
-        promise::{Promise, Verdict, require},
-        scenario::Obstacle,
+        promise::{Checked, Promise, require},
         world::{
             api_server::Object,
-            database::{Generation, unwrapped},
+            database::{Generation, PASSWORD, entries, unwrapped},
             evidence::Witness,
-            site::{Role, Site},
+            site::{CopySite, SiteRole},
             state::Hall,
         },
     },
-    value::Format,
 };
+
+const TIME_TO_RECREATE: Duration = Duration::from_secs(20);
 
 impl Hall {
     pub fn check_write(
         &self,
-        site: &Site,
+        site: &CopySite,
         before: Option<&Object>,
         write: &Write,
         witness: &Witness,
     ) {
-        self.ledger.borrow_mut().writes += 1;
         let old = before.and_then(|object| object.text(&site.place));
+        if write.is_release {
+            self.ledger.borrow_mut().releases += 1;
+            if let Err((promise, why)) = self.check_holds(witness) {
+                self.fail(promise, &format!("hallsync releases {}, but {why}", site.label));
+            }
+            return;
+        }
+        self.ledger.borrow_mut().writes += 1;
         let verdict = self
             .check_value(old.as_deref(), site, &write.text, witness)
             .and_then(|()| self.check_loss(site, before, old.as_deref(), write))
+            .and_then(|()| self.check_adoption(site, before))
             .and_then(|()| self.check_place(site, before, write))
             .and_then(|()| self.check_holds(witness));
         if let Err((promise, why)) = verdict {
@@ -48,10 +58,10 @@ impl Hall {
     fn check_value(
         &self,
         old: Option<&str>,
-        site: &Site,
+        site: &CopySite,
         text: &str,
         witness: &Witness,
-    ) -> Verdict {
+    ) -> Checked {
         let (databases, ledger) = (self.simulation.databases.borrow(), self.ledger.borrow());
         require(
             witness.has_asked && !witness.heard.is_empty(),
@@ -60,7 +70,10 @@ impl Hall {
         )?;
         let [before, string, after] = unwrapped(text);
         let is_exactly = |it: &&Generation| {
+            let was_there =
+                |entry: &&str| old.is_some_and(|old| entries(old).any(|it| it == *entry));
             it.answer.spelled_as(site.format).is_ok_and(|spelling| *spelling.text == *string)
+                || it.surplus_in(string, site.format).is_some_and(|it| it.iter().all(was_there))
         };
         let new = witness.heard.iter().map(|&index| &databases.generations[index]).find(is_exactly);
         let new = new
@@ -80,7 +93,7 @@ impl Hall {
         )?;
         if new.is_spelled(old_text) {
             return require(
-                site.role == Role::ConfigMap,
+                site.role == SiteRole::ConfigMap,
                 Promise::Converges,
                 "the copy was right already",
             );
@@ -102,8 +115,19 @@ impl Hall {
         }
         let was_left = old.answer.identity != new.answer.identity
             && ledger.identities.iter().any(|(identity, _)| *identity == old.answer.identity);
+        if !site.is_operators() || was_left {
+            return Ok(());
+        }
+        let held_since = ledger.second_database.as_ref().filter(|it| it.0 == old.answer.identity);
+        let held_since = held_since.map(|it| it.1);
+        let is_rejected = ledger.accepted_at.is_some() && ledger.accepted_at >= held_since;
         require(
-            !site.is_operators() || was_left || witness.dialled_in_vain.contains(&old.order),
+            is_rejected || held_since.is_none_or(|since| since >= witness.reconcile_began),
+            Promise::RecoveryStands,
+            "the hall is held for a second database, and nobody has accepted either",
+        )?;
+        require(
+            is_rejected || witness.dialled_in_vain.contains(&old.order),
             Promise::RecoveryStands,
             "someone pointed the hall at a second database, which has never failed to answer",
         )
@@ -111,14 +135,26 @@ impl Hall {
 
     fn check_loss(
         &self,
-        site: &Site,
+        site: &CopySite,
         before: Option<&Object>,
         old: Option<&str>,
         write: &Write,
-    ) -> Verdict {
+    ) -> Checked {
         let promise = Promise::NothingLostOrLeaked;
-        let is_foreign = self.off_limits(site, before) == Some(TargetState::Foreign);
-        require(!is_foreign, promise, "that was no copy of this database's string")?;
+        let ownership = self.ownership(site, before);
+        require(
+            ownership != Ownership::Foreign,
+            promise,
+            "that was no copy of this database's string",
+        )?;
+        require(ownership != Ownership::FrontDoor, promise, "that was the database's Service")?;
+        let deleted_at = self.ledger.borrow().deleted_at.get(&site.place).copied();
+        require(
+            before.is_some()
+                || deleted_at.is_none_or(|at| self.simulation.now() >= at + TIME_TO_RECREATE),
+            promise,
+            "its owner has had no time to put it back, with its other keys",
+        )?;
         let kept =
             self.simulation.api.borrow().object(&site.place).and_then(|it| it.replaced.clone());
         if site.place.kind != Kind::ConfigMap {
@@ -138,19 +174,41 @@ impl Hall {
         require(is_kept, promise, "it does not keep what it replaced")
     }
 
-    fn check_place(&self, site: &Site, before: Option<&Object>, write: &Write) -> Verdict {
+    /// The record of an adoption is made, and routine repairs leave it alone.
+    fn check_adoption(&self, site: &CopySite, before: Option<&Object>) -> Checked {
+        let Some((before, old)) = before.and_then(|it| Some((it, it.text(&site.place)?))) else {
+            return Ok(());
+        };
+        let api = self.simulation.api.borrow();
+        let record = api.object(&site.place).and_then(|object| object.adopted.clone());
+        let is_a_strangers = old.contains(PASSWORD) && unwrapped(&old)[1].contains(PASSWORD);
+        let is_adoption =
+            is_a_strangers && !site.is_operators() && site.place.kind == Kind::ConfigMap;
+        let is_routine = self.simulation.halls().all(|hall| hall.processes.borrow().len() < 2)
+            && self.has_recorded_some_of(&old, site.format);
+        let promise = Promise::NothingLostOrLeaked;
+        let is_recorded = record.as_ref().is_some_and(|it| it.contains(&*old));
+        require(!is_adoption || is_recorded, promise, "it keeps no record of what it adopted")?;
+        require(
+            !is_routine || record == before.adopted,
+            promise,
+            "it overwrites the record of an adoption",
+        )
+    }
+
+    fn check_place(&self, site: &CopySite, before: Option<&Object>, write: &Write) -> Checked {
         require(
             self.off_limits(site, before).is_none(),
             Promise::OnlyTheNamedField,
             "that copy is not hallsync's to write",
         )?;
         require(
-            before.is_some() || matches!(site.role, Role::Listed { .. }),
+            before.is_some() || matches!(site.role, SiteRole::Listed { .. }),
             Promise::OnlyTheNamedField,
             "only its owner creates that",
         )?;
         require(
-            write.wake_operator == (site.role == Role::ConfigMap),
+            write.wake_operator == (site.role == SiteRole::ConfigMap),
             Promise::StatusFirst,
             "the operator's ConfigMap, and nothing else, wakes the operator",
         )?;
@@ -162,14 +220,14 @@ impl Hall {
                 .is_some_and(|new| statuses.iter().any(|text| new.is_spelled(text)))
         };
         require(
-            site.role != Role::ConfigMap || was_in_status(),
+            site.role != SiteRole::ConfigMap || was_in_status(),
             Promise::StatusFirst,
             "the status, from which the operator rebuilds it, has never held that",
         )
     }
 
     /// A reconcile that was already in flight may finish.
-    fn check_holds(&self, witness: &Witness) -> Verdict {
+    pub(super) fn check_holds(&self, witness: &Witness) -> Checked {
         let ledger = self.ledger.borrow();
         let came_later =
             |since: Option<_>| since.is_none_or(|since| since >= witness.reconcile_began);
@@ -183,35 +241,5 @@ impl Hall {
             Promise::RecoveryStands,
             "it was paused or in Observe before this reconcile began",
         )
-    }
-
-    /// Why hallsync must leave a listed target alone, as its status should put it.
-    pub(super) fn off_limits(&self, site: &Site, object: Option<&Object>) -> Option<TargetState> {
-        if site.is_operators() {
-            return None;
-        }
-        let adopt = site.role == Role::Listed { adopt: true };
-        let text =
-            object.and_then(|object| object.text(&site.place)).filter(|text| !text.is_empty());
-        let databases = self.simulation.databases.borrow();
-        let has_belonged_to = |found: &Generation| {
-            let identities = &self.ledger.borrow().identities;
-            let mut own =
-                identities.iter().filter_map(|(identity, _)| databases.with_identity(identity));
-            own.any(|own| databases.current(own).answer.description() == found.answer.description())
-        };
-        let is_one_line = text.as_ref().is_some_and(|text| !text.contains('\n'));
-        let is_adopted = adopt && is_one_line && site.format != Format::MemberMap;
-        let is_foreign =
-            text.is_some_and(|text| !databases.find(&text).is_some_and(has_belonged_to));
-        match site.obstacle {
-            Some(Obstacle::Forbidden) => Some(TargetState::Forbidden),
-            Some(Obstacle::NoConsent) => Some(TargetState::NoConsent),
-            _ if object.is_none() && site.place.kind == Kind::Secret => {
-                Some(TargetState::NoConsent)
-            }
-            _ if is_foreign && !is_adopted => Some(TargetState::Foreign),
-            _ => object.is_some_and(|object| object.immutable).then_some(TargetState::Immutable),
-        }
     }
 }

@@ -22,11 +22,15 @@ pub struct Scenario {
     pub about: String,
     #[serde(default)]
     pub database: Dialect,
+    /// etcd is behind a Service too, which every hall has among its endpoints.
+    #[serde(default)]
+    pub front_door: bool,
     /// The strings that the database has had, oldest first. Without any, it gets a random one.
     #[serde(default)]
     pub generations: Vec<Spanned<String>>,
     pub halls: Spanned<Vec<Spanned<HallSetup>>>,
-    /// ConfigMaps that every hall keeps. Each is a `copy` of every hall's.
+    /// Subscriber ConfigMaps, which every hall keeps. A step can name one as the `copy` of any
+    /// hall.
     #[serde(default)]
     pub subscribers: Vec<Spanned<SubscriberSetup>>,
     pub steps: Vec<Spanned<Step>>,
@@ -86,12 +90,12 @@ pub enum OperatorKind {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum PodKind {
-    /// Nothing.
+    /// The pod reports nothing.
     #[default]
     Split,
-    /// That it changed.
+    /// The pod reports that the file changed, but not its content.
     Unified,
-    /// What it now holds.
+    /// The pod reports the new content of the file.
     Monitored,
 }
 
@@ -106,7 +110,7 @@ pub enum Mount {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum TriggerSet {
-    /// Every watch stays open and delivers nothing, for good.
+    /// Nothing but the timer: every watch stays open and never delivers an event.
     None,
     #[default]
     Watches,
@@ -133,6 +137,20 @@ pub struct SubscriberSetup {
     pub name: String,
     pub holds: Option<Content>,
     pub obstacle: Option<Obstacle>,
+    /// Three pods take its copy as a variable. Only the first subscriber that has this gets them.
+    pub workload: Option<WorkloadKind>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum WorkloadKind {
+    /// Its pods have the restart label.
+    Labelled,
+    Unlabelled,
+    /// They have the label, and belong to a Job.
+    Job,
+    /// They have the label, and no replacement ever becomes ready.
+    Broken,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -147,11 +165,15 @@ pub enum TargetKind {
 pub enum Obstacle {
     Immutable,
     Forbidden,
-    /// It is in another namespace, and lacks the annotation.
+    /// The copy is in another namespace, and lacks the `allow-from` annotation.
     NoConsent,
+    /// A subscriber in a namespace that the halls' selector does not pick.
+    NotAdmitted,
+    /// A listed ConfigMap that is named as another FoundationDBCluster's operator would name its own.
+    OperatorsName,
 }
 
-/// Each happens at once. Only `wait` and `expect` let time pass.
+/// One step of a scenario. Steps take no simulated time, except `wait` and `expect`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub enum Step {
@@ -209,7 +231,8 @@ pub enum Step {
     Unskip(String),
     Observe(String),
     Repair(String),
-    /// Sets `hallsync.dev/paused`, where `pause` freezes a process.
+    /// Pauses the hall with `hallsync.dev/paused`. The step `pause` is different: it freezes a
+    /// process.
     Suspend(String),
     Resume(String),
     Point {
@@ -222,9 +245,11 @@ pub enum Step {
     },
     CheckNow(String),
     Stranger(String),
+    /// A hall of another database of the same name appears in another namespace.
+    Namesake(String),
 }
 
-/// A fault that passes by itself.
+/// A fault in one hall that ends by itself after a period.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Spell {
@@ -263,6 +288,8 @@ pub struct Expectation {
     pub says: Option<String>,
     /// How many copies hallsync has written in this hall so far.
     pub writes: Option<u64>,
+    /// How many pods all halls together have evicted so far.
+    pub evictions: Option<usize>,
 }
 
 impl Step {
@@ -281,6 +308,7 @@ impl Step {
             | Self::Resume(hall)
             | Self::CheckNow(hall)
             | Self::Stranger(hall)
+            | Self::Namesake(hall)
             | Self::Expect(Expectation { hall, .. })
             | Self::Pause(Spell { hall, .. })
             | Self::SecondLeader(Spell { hall, .. })
@@ -299,7 +327,7 @@ impl Step {
         }
     }
 
-    /// The mode that it sets.
+    /// The `spec.mode` that an `observe` or `repair` step sets.
     pub fn mode(&self) -> Mode {
         if matches!(self, Self::Observe(_)) { Mode::Observe } else { Mode::Repair }
     }

@@ -47,8 +47,10 @@ pub const BUILT_IN: &[(&str, &str)] = embedded![
     "gitops",
     "slow-operator",
     "wrong-targets",
+    "evidence",
     "stranger",
     "subscribers",
+    "restarts",
 ];
 
 /// `name` is a built-in scenario's, or else a file's path.
@@ -99,7 +101,8 @@ impl Scenario {
             let cause = || format!("this hallsync reads version {VERSION}, not {}", version.value);
             at(version, require(version.value == VERSION, cause))
         };
-        // A later version's fields are not mistakes, so its number is the better complaint.
+        // If a file for another version fails to parse, report the version and not its unknown
+        // fields.
         let scenario: Self = from_yaml(text).map_err(|error| {
             let later =
                 from_yaml(text).ok().and_then(|Versioned { version }| is_supported(&version).err());
@@ -124,16 +127,16 @@ impl Scenario {
             at(hall, self.check_hall(&hall.value, generations))?;
         }
         for (index, subscriber) in self.subscribers.iter().enumerate() {
-            let SubscriberSetup { name, holds, obstacle } = &subscriber.value;
+            let SubscriberSetup { name, holds, obstacle, .. } = &subscriber.value;
             let earlier = self.subscribers[..index].iter().map(|other| &*other.value.name);
             let mut taken =
                 earlier.chain(halls.iter().flat_map(|it| it.value.copy_names(self.database)));
             let fits = index < MAX_TARGETS
-                && *obstacle != Some(Obstacle::Forbidden)
+                && !matches!(obstacle, Some(Obstacle::Forbidden | Obstacle::OperatorsName))
                 && taken.all(|it| it != name);
             let cause = || {
                 format!(
-                    "list up to {MAX_TARGETS} subscribers, each with a name of its own, and none forbidden"
+                    "list up to {MAX_TARGETS} subscribers, each with a name of its own, and none forbidden or operatorsName"
                 )
             };
             at(subscriber, check_name(name, STATUS).and(require(fits, cause)))?;
@@ -209,6 +212,14 @@ impl Scenario {
             Some(_) => self.needs(Dialect::Etcd, "this format")?,
             None => {}
         }
+        let fits = match target.obstacle {
+            Some(Obstacle::NotAdmitted) => false,
+            Some(Obstacle::OperatorsName) => target.kind == TargetKind::ConfigMap,
+            _ => true,
+        };
+        require(fits, || {
+            "notAdmitted is for a subscriber, and operatorsName for a ConfigMap".into()
+        })?;
         let is_whole = |target: &TargetSetup| target.format == Some(Format::MemberMap);
         let fits =
             !is_whole(target) || (target.kind == TargetKind::ConfigMap && target.key.is_none());
@@ -225,8 +236,15 @@ impl Scenario {
     }
 
     fn check_content(&self, content: Content, generations: usize) -> Result<(), String> {
-        if matches!(content, Content::Foreign | Content::Commented(_) | Content::Embedded(_)) {
+        if matches!(
+            content,
+            Content::Foreign | Content::Commented(_) | Content::Embedded(_) | Content::Mangled(_)
+        ) {
             self.needs(Dialect::FoundationDB, "this value")?;
+        }
+        if content == Content::FrontDoor {
+            self.needs(Dialect::Etcd, "this value")?;
+            require(self.front_door, || "this value needs `frontDoor: true`".to_owned())?;
         }
         content.generation().map_or(Ok(()), |name| exists(name, generations))
     }
@@ -262,9 +280,12 @@ impl Scenario {
             S::Expect(it)
                 if it.holds.is_none()
                     && it.writes.is_none()
+                    && it.evictions.is_none()
                     && [&it.reason, &it.others_see, &it.says].iter().all(|text| text.is_none()) =>
             {
-                return Err("expect one of holds, reason, othersSee, says and writes".into());
+                return Err(
+                    "expect one of holds, reason, othersSee, says, writes and evictions".into()
+                );
             }
             S::Expect(it) => (it.copy.as_deref(), it.holds),
             S::Write { copy, value, .. } => (Some(&**copy), Some(*value)),

@@ -8,7 +8,7 @@ use serde_saphyr::{Location, Spanned};
 use super::{
     file::{
         ALL, CONFIG_MAP, Dialect, HallSetup, Mount, Obstacle, OperatorKind, PodKind, STATUS,
-        Scenario, Spell, Step, SubscriberSetup, TargetKind, TargetSetup, TriggerSet,
+        Scenario, Spell, Step, SubscriberSetup, TargetKind, TargetSetup, TriggerSet, WorkloadKind,
     },
     words::{Content, GenerationName, Period, Shift},
 };
@@ -17,6 +17,7 @@ use crate::value::Format;
 pub fn random(rng: &mut Rng) -> Scenario {
     let dialect = if rng.u8(..6) == 0 { Dialect::Etcd } else { Dialect::FoundationDB };
     let mut author = Author {
+        front_door: dialect == Dialect::Etcd && rng.bool(),
         rng,
         dialect,
         halls: Vec::new(),
@@ -29,16 +30,27 @@ pub fn random(rng: &mut Rng) -> Scenario {
         author.halls.push(hall);
     }
     for name in ["team", "crew"].into_iter().take(author.pick([0, 0, 1, 2])) {
-        let obstacle =
-            author.one_in(6).then(|| author.pick([Obstacle::Immutable, Obstacle::NoConsent]));
+        let obstacle = author.one_in(5).then(|| {
+            author.pick([Obstacle::Immutable, Obstacle::NoConsent, Obstacle::NotAdmitted])
+        });
         let holds = Some(author.content());
-        author.subscribers.push(SubscriberSetup { name: name.to_owned(), holds, obstacle });
+        let workload = author.one_in(4).then(|| {
+            use WorkloadKind::{Broken, Job, Labelled, Unlabelled};
+            author.pick([Labelled, Labelled, Labelled, Unlabelled, Job, Broken])
+        });
+        author.subscribers.push(SubscriberSetup {
+            name: name.to_owned(),
+            holds,
+            obstacle,
+            workload,
+        });
     }
     author.schedule();
     Scenario {
         version: unplaced(1),
         about: String::new(),
         database: dialect,
+        front_door: author.front_door,
         generations: Vec::new(),
         halls: unplaced(author.halls.into_iter().map(unplaced).collect()),
         subscribers: author.subscribers.into_iter().map(unplaced).collect(),
@@ -53,6 +65,7 @@ fn unplaced<T>(value: T) -> Spanned<T> {
 struct Author<'a> {
     rng: &'a mut Rng,
     dialect: Dialect,
+    front_door: bool,
     halls: Vec<HallSetup>,
     subscribers: Vec<SubscriberSetup>,
     steps: Vec<Step>,
@@ -120,15 +133,13 @@ impl Author<'_> {
             }
         };
         let is_whole = format == Format::MemberMap;
-        let obstacles = [Obstacle::Immutable, Obstacle::Forbidden, Obstacle::NoConsent];
+        let is_secret = !is_whole && self.one_in(4);
+        let misnamed = if is_secret { Obstacle::Immutable } else { Obstacle::OperatorsName };
+        let obstacles = [Obstacle::Immutable, Obstacle::Forbidden, Obstacle::NoConsent, misnamed];
         TargetSetup {
             name: name.to_owned(),
             key: (!is_whole).then(|| "first".to_owned()),
-            kind: if !is_whole && self.one_in(4) {
-                TargetKind::Secret
-            } else {
-                TargetKind::ConfigMap
-            },
+            kind: if is_secret { TargetKind::Secret } else { TargetKind::ConfigMap },
             format: Some(format),
             holds: Some(self.content()),
             adopt: self.one_in(4),
@@ -141,7 +152,7 @@ impl Author<'_> {
     }
 
     fn content(&mut self) -> Content {
-        match (self.rng.u8(..12), self.dialect) {
+        match (self.rng.u8(..15), self.dialect) {
             (0, _) => Content::Missing,
             (1, _) => Content::Empty,
             (2, _) => Content::Garbage,
@@ -150,6 +161,9 @@ impl Author<'_> {
             (5, _) => Content::Unrelated,
             (6, _) => Content::File,
             (7, Dialect::FoundationDB) => Content::Embedded(self.generation()),
+            (8, _) => Content::Namesake,
+            (9, Dialect::FoundationDB) => Content::Mangled(GenerationName(self.generations - 1)),
+            (3 | 9, Dialect::Etcd) if self.front_door => Content::FrontDoor,
             _ => Content::Generation(self.generation()),
         }
     }
@@ -159,7 +173,7 @@ impl Author<'_> {
         self.steps.push(step);
     }
 
-    /// Then some time passes, and perhaps something else goes wrong.
+    /// Adds `step`, followed by some waits and up to two random faults.
     fn unhurried(&mut self, step: Step) {
         self.push(step);
         for _ in 0..self.pick([0, 0, 1, 1, 2]) {
@@ -207,7 +221,7 @@ impl Author<'_> {
             .collect();
         let copy = copies[self.rng.usize(..copies.len())].to_owned();
         let spell = Spell { hall: hall.clone(), r#for: self.period(40) };
-        let step = match self.rng.u8(..22) {
+        let step = match self.rng.u8(..23) {
             0 => Step::Crash(hall),
             1 => Step::Pause(spell),
             2 => Step::CutFromDatabase(spell),
@@ -228,6 +242,11 @@ impl Author<'_> {
                 Content::Embedded(name) if [STATUS, CONFIG_MAP].contains(&&*copy) => {
                     Step::Write { hall, copy, value: Content::Generation(name) }
                 }
+                // Never put a namesake's string in the operator's status: a hall with nothing
+                // pinned trusts that string, as the docs warn.
+                Content::Namesake if copy == STATUS => {
+                    Step::Write { hall, copy, value: Content::Garbage }
+                }
                 value => Step::Write { hall, copy, value },
             },
             12 => return self.for_a_while(Step::Observe(hall.clone()), Step::Repair(hall)),
@@ -238,12 +257,13 @@ impl Author<'_> {
             16 | 17 if self.dialect == Dialect::FoundationDB => Step::RetireCoordinators,
             18 => Step::Stranger(hall),
             19 => return self.for_a_while(Step::Suspend(hall.clone()), Step::Resume(hall)),
+            20 => Step::Namesake(hall),
             _ => Step::SecondLeader(spell),
         };
         self.push(step);
     }
 
-    /// People sometimes forget to switch a thing back.
+    /// Adds `on`, and usually `off` a while later, since people sometimes forget to switch back.
     fn for_a_while(&mut self, on: Step, off: Step) {
         self.unhurried(on);
         if !self.one_in(3) {
@@ -279,7 +299,13 @@ impl Author<'_> {
         self.point(new, ending > 2 && !is_rebuild);
         self.wait(30);
         match ending {
-            0 => self.unhurried(Step::DeleteDatabase(new)),
+            0 => {
+                self.unhurried(Step::DeleteDatabase(new));
+                self.unhurried(Step::CheckNow(ALL.to_owned()));
+                if !is_rebuild && self.rng.bool() {
+                    self.unhurried(Step::Accept { hall: ALL.to_owned(), database: old });
+                }
+            }
             1 => self.point(GenerationName(new.0 - 1), false),
             2 => {}
             _ => self.unhurried(Step::Accept { hall: ALL.to_owned(), database: new }),

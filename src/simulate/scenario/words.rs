@@ -83,10 +83,17 @@ impl fmt::Display for GenerationName {
 #[serde(try_from = "String")]
 pub enum Content {
     Generation(GenerationName),
-    /// The same value in other bytes.
+    /// That generation's string after a comment line, so the same value in other bytes.
     Commented(GenerationName),
-    /// Among the settings of an application's file.
+    /// That generation's string among the settings of an application's file.
     Embedded(GenerationName),
+    /// That generation's string with a stray semicolon after it, so that a client could not read
+    /// it.
+    Mangled(GenerationName),
+    /// Another database's string, with our description or on our port.
+    Namesake,
+    /// The URL of etcd's Service.
+    FrontDoor,
     /// The object does not exist.
     Missing,
     Empty,
@@ -102,7 +109,10 @@ pub enum Content {
 impl Content {
     pub fn generation(self) -> Option<GenerationName> {
         match self {
-            Self::Generation(name) | Self::Commented(name) | Self::Embedded(name) => Some(name),
+            Self::Generation(name)
+            | Self::Commented(name)
+            | Self::Embedded(name)
+            | Self::Mangled(name) => Some(name),
             _ => None,
         }
     }
@@ -118,16 +128,19 @@ impl TryFrom<String> for Content {
             "garbage" => Ok(Self::Garbage),
             "foreign" => Ok(Self::Foreign),
             "unrelated" => Ok(Self::Unrelated),
+            "namesake" => Ok(Self::Namesake),
+            "frontDoor" => Ok(Self::FrontDoor),
             "file" => Ok(Self::File),
             _ => match text.split_once(' ') {
                 Some(("commented", name)) => name.to_owned().try_into().map(Self::Commented),
                 Some(("embedded", name)) => name.to_owned().try_into().map(Self::Embedded),
+                Some(("mangled", name)) => name.to_owned().try_into().map(Self::Mangled),
                 _ => text.clone().try_into().map(Self::Generation),
             },
         };
         content.map_err(|error| {
             format!(
-                "{error}, nor `commented G0`, `embedded G0`, missing, empty, garbage, foreign, unrelated or file"
+                "{error}, nor `commented G0`, `embedded G0`, `mangled G0`, missing, empty, garbage, foreign, namesake, frontDoor, unrelated or file"
             )
         })
     }
@@ -139,6 +152,9 @@ impl fmt::Display for Content {
             Self::Generation(name) => name.fmt(formatter),
             Self::Commented(name) => write!(formatter, "{name} with a comment"),
             Self::Embedded(name) => write!(formatter, "{name} among other settings"),
+            Self::Mangled(name) => write!(formatter, "{name} with a stray semicolon"),
+            Self::Namesake => formatter.write_str("a namesake's string"),
+            Self::FrontDoor => formatter.write_str("the Service's URL"),
             Self::Missing => formatter.write_str("no object"),
             Self::Empty => formatter.write_str("an empty value"),
             Self::Garbage => formatter.write_str("garbage"),

@@ -8,11 +8,11 @@ use k8s_openapi::ByteString;
 use serde_json::{Value as Json, json};
 
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, Mode, annotation},
+    api::{ConnectionSync, ConnectionSyncStatus, EvidenceStatus, FIELD_MANAGER, Mode, annotation},
     kubernetes,
     lab::{self, Kubernetes, Objects, RUNTIME},
     model::{ApiError, Entry, Kind, Place, Version, Write},
-    simulate::world::api_server::{ApiServer, Object},
+    simulate::world::api_server::{ModelApiServer, Object},
 };
 
 const SEQUENCES: u64 = 8;
@@ -42,7 +42,7 @@ type Pair<T> = (T, T);
 struct Twins<'a> {
     server: &'a Kubernetes,
     client: &'a kubernetes::ApiServer,
-    model: ApiServer,
+    model: ModelApiServer,
     namespace: String,
     rng: Rng,
     /// Each place, with everything that was ever read there.
@@ -66,7 +66,7 @@ impl<'a> Twins<'a> {
         let spec = json!({"database": "mydb", "hall": "a", "source": {"foundationDB": {"cluster": "mydb"}}});
         let sync = json!({"metadata": {"name": "mydb"}, "spec": spec});
         let created = server.api.objects(lab::Kind::Sync, &namespace).create(&sync);
-        let mut model = ApiServer::default();
+        let mut model = ModelApiServer::default();
         model.create_sync(serde_json::from_value(created).unwrap());
         let rng = Rng::with_seed(seed);
         let mut twins = Self {
@@ -116,8 +116,11 @@ impl<'a> Twins<'a> {
         let (text, age) = (&self.text(place), self.age(self.places[index].1.len()));
         let (modelled, real) = self.places[index].1[age].clone();
         let wake_operator = place.kind == Kind::ConfigMap && self.rng.u8(..4) == 0;
+        let is_owned = real.as_ref().is_some_and(|it| it.our_managed_fields_index.is_some());
+        let is_release = is_owned && self.rng.bool();
         let before = self.model.version(place);
         let [modelled, write] = [modelled, real].map(|over| Write {
+            is_release,
             wake_operator,
             ..Write::new(place.clone(), over.map(Rc::new), text.clone())
         });
@@ -136,6 +139,7 @@ impl<'a> Twins<'a> {
             connection_string: Some("one".to_owned()).filter(|_| self.rng.bool()),
             warnings: vec!["careful".to_owned(); self.rng.usize(..2)],
             identity: Some("id".to_owned()),
+            evidence: Some(EvidenceStatus::default()),
             ..ConnectionSyncStatus::default()
         };
         let modelled = self.model.write_status(0, Version::of(&modelled).as_ref(), status.clone());
@@ -209,12 +213,21 @@ impl<'a> Twins<'a> {
             RUNTIME.block_on(self.client.read_entry(place)).unwrap()
         };
         let now = (self.model.entry(place), real.as_deref().cloned());
-        // Who wrote last is well defined only for one key that is there.
-        let has_writer = |entry: &Entry| entry.text.is_some() && entry.keys.is_empty();
+        // Who wrote last is well defined only for one key that is there, and that has an owner.
+        let is_released = self.model.object(place).is_some_and(|object| {
+            let is_ours = now.0.as_ref().and_then(|it| it.writer.as_deref()) == Some(FIELD_MANAGER);
+            is_ours
+                && place.key.as_ref().is_some_and(|key| !object.owned_by_hallsync.contains(&**key))
+        });
+        let has_writer =
+            |entry: &Entry| entry.text.is_some() && entry.keys.is_empty() && !is_released;
         let plain = |entry: &Option<Entry>| {
             entry.clone().map(|it| Entry {
                 version: Version::new("any").unwrap(),
                 uid: None,
+                written_at: None,
+                is_untracked: false,
+                our_managed_fields_index: it.our_managed_fields_index.map(|_| 0),
                 writer: it.writer.clone().filter(|_| has_writer(&it)),
                 ..it
             })

@@ -7,29 +7,29 @@ use futures::FutureExt;
 use super::{BUILT_IN, Timeline, built_in};
 use crate::{
     api::TargetState,
-    model::{Action, ApiError, Hold, Lead, Reconciled, Restart},
+    model::{Action, ApiError, Hold, Probe, Reconciled, Restart},
     reconcile::worker::{Round, work},
     simulate::{run::run_with, world::state::Process},
 };
 
 type Sign = (&'static str, fn(&Reconciled) -> bool);
 
-fn dialled(it: &Reconciled, is_wanted: fn(&Lead) -> bool) -> bool {
-    it.answers.leads.values().flatten().any(is_wanted)
+fn dialled(it: &Reconciled, is_wanted: fn(&Probe) -> bool) -> bool {
+    it.answers.probes.values().flatten().any(is_wanted)
 }
 
-fn stranger_says(it: &Reconciled, text: &str) -> bool {
-    let stranger = it.answers.database.as_ref().err().and_then(|none| none.stranger.as_ref());
-    stranger.is_some_and(|stranger| stranger.explanation.contains(text))
+fn refusal_says(it: &Reconciled, text: &str) -> bool {
+    let other = it.answers.database.as_ref().err().and_then(|none| none.unexpected.as_ref());
+    other.is_some_and(|other| other.explanation.contains(text))
 }
 
 const IN_A_RECONCILE: &[Sign] = &[
     ("another way in won", |it| it.answers.database.as_ref().is_ok_and(|it| it.bypassed.is_some())),
-    ("another database refused", |it| stranger_says(it, "This hall belongs to")),
-    ("seeds canvassed", |it| {
+    ("another database refused", |it| refusal_says(it, "This hall belongs to")),
+    ("every seed asked", |it| {
         it.snapshot.cluster.is_none() && it.plan.action == Action::Hold(Hold::Unpinned)
     }),
-    ("seeds disagreed", |it| stranger_says(it, "the ways in disagree")),
+    ("seeds disagreed", |it| refusal_says(it, "the ways in disagree")),
     ("a copy conflicted", |it| it.outcome.errors().any(|error| *error == ApiError::Conflict)),
     ("the status conflicted", |it| it.report.error == Some(ApiError::Conflict)),
     ("the spec changed", |it| it.plan.action == Action::Restart(Restart::SyncChanged)),
@@ -41,14 +41,14 @@ const IN_A_RECONCILE: &[Sign] = &[
     ("two keys of one object", |it| {
         it.outcome.repaired.windows(2).any(|two| two[0].place.is_in_object_of(&two[1].place))
     }),
-    ("a dead end", |it| dialled(it, |lead| matches!(lead, Lead::Nowhere { .. }))),
+    ("a dead end", |it| dialled(it, |probe| matches!(probe, Probe::Unreachable { .. }))),
     ("a second database", |it| {
-        dialled(it, |lead| matches!(lead, Lead::Elsewhere(it) if !it.clone))
+        dialled(it, |probe| matches!(probe, Probe::OtherDatabase(it) if !it.clone))
     }),
-    ("a clone", |it| dialled(it, |lead| matches!(lead, Lead::Elsewhere(it) if it.clone))),
+    ("a clone", |it| dialled(it, |probe| matches!(probe, Probe::OtherDatabase(it) if it.clone))),
     ("a second database fell silent", |it| {
         matches!(it.plan.action, Action::Hold(Hold::SecondDatabase(_)))
-            && dialled(it, |lead| matches!(lead, Lead::Nowhere { .. }))
+            && dialled(it, |probe| matches!(probe, Probe::Unreachable { .. }))
     }),
     ("a hand edit", |it| matches!(it.plan.action, Action::Hold(Hold::HandEdit(_)))),
     ("a contest", |it| it.plan.findings.iter().any(|it| it.state == TargetState::Contested)),

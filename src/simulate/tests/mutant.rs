@@ -1,23 +1,36 @@
 //! Wrong controllers, made by wrapping the traits around the right one.
 
-use std::{cell::RefCell, collections::BTreeMap, future::pending, rc::Rc, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+    future::pending,
+    rc::Rc,
+    time::Duration,
+};
 
 use futures::FutureExt;
 
 use crate::{
-    api::{ConnectionSync, ConnectionSyncStatus, Selector, annotation},
+    api::{ConnectionSync, ConnectionSyncStatus, TargetState, annotation, check_now_of},
     model::{
-        ApiError, Cluster, Context, Database, Entry, Freshness, Kind, Kubernetes, Peer, Place, Pod,
-        PodFilter, Read, Reply, Subscriber, Survey, Write,
+        ApiError, Cluster, Context, Database, Entry, Eviction, Freshness, Kind, Kubernetes,
+        LabelledConfigMap, LeaseName, Observations, Peer, Place, Pod, PodController, PodFilter,
+        Read, Reply, RestartRequest, WorkloadLease, Write,
     },
     reconcile::worker::work,
     simulate::{
         promise::Promise,
         run::run_with,
-        scenario::Scenario,
-        world::{ledger::expected_identity, state::Process},
+        scenario::{Dialect, Scenario},
+        world::{
+            database::FRONT_DOOR,
+            ledger::expected_identity,
+            site::{HOME, admitted},
+            state::Process,
+            stranger::NAMESAKE,
+        },
     },
-    support::clock::{Clock, Now},
+    support::clock::{Clock, Now, Timestamp},
     value::Answer,
 };
 
@@ -45,12 +58,41 @@ pub enum Bug {
     OverwritingAWrongTarget,
     QuotingAWrongTarget,
     ForgettingWhatItReplaced,
+    /// A string with our description, or a list on our port, is taken for ours.
+    TrustingADescription,
+    TrustingAPort,
+    ReplacingAFrontDoor,
+    /// After a restart it knows neither the database's past nor which keys it keeps.
+    ForgettingTheEvidence,
+    PassingAMangledString,
+    TakingACheckForAnAcceptance,
+    RecreatingAtOnce,
+    KeepingOwnership,
+    OverwritingTheAdoptionRecord,
+    ServingAnotherDatabasesSubscriber,
+    AdmittingEveryNamespace,
+    TakingAnOperatorsName,
+    GroupingByName,
+    EvictingWithoutTheLabel,
+    EvictingAJob,
+    /// Every pod seems to have started before its copy was ever right.
+    EvictingWithoutNeed,
+    /// It ignores the record of the last eviction.
+    EvictingOutOfTurn,
+    NotWaitingForTheReplacement,
+    /// Every pod seems to belong to the first round, so none waits for calm.
+    RestartingInALoop,
 }
 
 pub fn broken_by(bug: Bug, scenario: Option<&Scenario>, seed: u64) -> Option<Promise> {
     let program = Rc::new(move |inner: Rc<Process>| {
-        let mutant =
-            Mutant { inner: inner.clone(), bug, held: Rc::default(), shunned: Rc::default() };
+        let mutant = Mutant {
+            inner: inner.clone(),
+            bug,
+            held: Rc::default(),
+            shunned: Rc::default(),
+            haste: Rc::default(),
+        };
         async move { work(&mutant, &inner.triggers, &inner.is_leader, |round| inner.end(round)).await }
             .boxed_local()
     });
@@ -64,6 +106,8 @@ struct Mutant {
     /// An answer to give in place of asking.
     held: Rc<RefCell<Option<Reply>>>,
     shunned: Rc<RefCell<BTreeMap<String, Reply>>>,
+    /// How far its monotonic clock is ahead.
+    haste: Rc<Cell<Duration>>,
 }
 
 impl Mutant {
@@ -88,7 +132,38 @@ impl Mutant {
         self.pretend(votes.next()?.filter(|second| *second == first)?)
     }
 
+    fn misremember(&self, status: &mut ConnectionSyncStatus) {
+        let Some(evidence) = &mut status.evidence else { return };
+        let mut add = |address: &str| {
+            if !evidence.addresses.iter().any(|known| known == address) {
+                evidence.addresses.push(address.to_owned());
+            }
+        };
+        match (self.bug, self.inner.hall.dialect) {
+            (Bug::TrustingADescription, Dialect::FoundationDB) => add("10.77.0.1:4501"),
+            (Bug::TrustingAPort, Dialect::Etcd) => add("http://10.77.0.1:2379"),
+            (Bug::ReplacingAFrontDoor, Dialect::Etcd) => add(FRONT_DOOR),
+            (Bug::ForgettingTheEvidence, _) => {
+                status.evidence = None;
+                status.targets.iter_mut().for_each(|row| row.kept = false);
+            }
+            _ => {}
+        }
+    }
+
+    fn misread_lease(&self, lease: &WorkloadLease) -> Rc<WorkloadLease> {
+        let mut record = lease.record.clone().filter(|_| self.bug != Bug::EvictingOutOfTurn);
+        if let Some(record) = record.as_mut().filter(|_| self.bug == Bug::RestartingInALoop) {
+            record.newest_in_round = Timestamp::MAX_UTC;
+        }
+        Rc::new(WorkloadLease { version: lease.version.clone(), record })
+    }
+
     fn misread(&self, entry: Rc<Entry>) -> Rc<Entry> {
+        if self.bug == Bug::PassingAMangledString {
+            let text = entry.text.as_deref().map(|text| text.trim_end_matches(';').into());
+            return Rc::new(Entry { text, ..(*entry).clone() });
+        }
         let id = |text: &str| text.split_once('@').map(|(id, _)| id.to_owned());
         match self.verified().filter(|_| self.bug == Bug::ComparingIdsOnly) {
             Some(ours)
@@ -107,7 +182,8 @@ fn with_identity(reply: &Reply, identity: String) -> Reply {
 
 impl Clock for Mutant {
     fn now(&self) -> Now {
-        self.inner.now()
+        let now = self.inner.now();
+        Now { tick: now.tick + self.haste.get(), ..now }
     }
 
     async fn sleep(&self, duration: Duration) {
@@ -143,7 +219,15 @@ impl Kubernetes for Mutant {
             Bug::OverwritingAWrongTarget => {
                 sync.spec.targets.iter_mut().for_each(|it| it.adopt = true);
             }
-            _ => {}
+            Bug::TakingACheckForAnAcceptance if !check_now_of(&sync).is_empty() => {
+                let word = check_now_of(&sync).to_owned();
+                sync.metadata
+                    .annotations
+                    .get_or_insert_default()
+                    .insert(annotation::ACCEPTED.into(), word);
+                sync.spec.identity = self.identity().unwrap_or_default();
+            }
+            _ => sync.status.iter_mut().for_each(|status| self.misremember(status)),
         }
         Ok(Some(Rc::new(sync)))
     }
@@ -155,25 +239,64 @@ impl Kubernetes for Mutant {
         }))
     }
 
+    async fn cluster_exists(&self, place: &Place) -> Result<bool, ApiError> {
+        Ok(self.inner.cluster_exists(place).await? && self.bug != Bug::TakingAnOperatorsName)
+    }
+
     async fn entry(&self, place: &Place, freshness: Freshness) -> Read<Entry> {
         Ok(self.inner.entry(place, freshness).await?.map(|entry| self.misread(entry)))
     }
 
     fn pods(&self, namespace: &str, filter: &PodFilter) -> Result<Option<Vec<Rc<Pod>>>, ApiError> {
-        self.inner.pods(namespace, filter)
+        let mut pods = self.inner.pods(namespace, filter)?;
+        for pod in pods.iter_mut().flatten().filter(|pod| pod.owner.is_some()).map(Rc::make_mut) {
+            let request = RestartRequest {
+                uid: (*pod.name).into(),
+                created_at: Timestamp::default(),
+                is_ready: true,
+                controller: Ok(PodController::default()),
+            };
+            match (self.bug, &mut pod.restart) {
+                (Bug::EvictingWithoutTheLabel, None) => pod.restart = Some(request.into()),
+                (Bug::EvictingAJob, Some(own)) => own.controller = request.controller,
+                (Bug::EvictingWithoutNeed, _) => pod.uses[0].taken_at = Some(request.created_at),
+                (Bug::NotWaitingForTheReplacement, Some(own)) => own.is_ready = true,
+                _ => {}
+            }
+        }
+        Ok(pods)
     }
 
-    fn subscribers(
+    fn labelled_config_maps(
         &self,
         sync: &ConnectionSync,
-        admitted: &Selector,
-    ) -> Result<Option<Vec<Subscriber>>, ApiError> {
-        self.inner.subscribers(sync, admitted)
+    ) -> Result<Option<Vec<LabelledConfigMap>>, ApiError> {
+        let mut all = self.inner.labelled_config_maps(sync)?;
+        for labelled in all.iter_mut().flatten() {
+            match self.bug {
+                Bug::ServingAnotherDatabasesSubscriber => {
+                    Rc::make_mut(&mut labelled.entry).allow_from = Some(HOME.to_owned());
+                }
+                Bug::AdmittingEveryNamespace => {
+                    labelled.namespace_labels = admitted().match_labels.into();
+                }
+                _ => {}
+            }
+        }
+        Ok(all)
     }
 
     fn peers(&self, sync: &ConnectionSync) -> Vec<Peer> {
         let is_named = self.bug == Bug::DiallingAStranger;
-        self.inner.peers(sync).into_iter().map(|peer| Peer { is_named, ..peer }).collect()
+        let mut peers = self.inner.peers(sync);
+        for peer in &mut peers {
+            peer.is_named = is_named;
+            if self.bug == Bug::GroupingByName && peer.sync.spec.hall == NAMESAKE {
+                Rc::make_mut(&mut peer.sync).status.get_or_insert_default().identity =
+                    self.identity();
+            }
+        }
+        peers
     }
 
     fn sees(&self, namespace: &str) -> bool {
@@ -193,9 +316,25 @@ impl Kubernetes for Mutant {
                 self.inner.write(&Write { wake_operator: true, ..first }).await?;
             }
             Bug::ForgettingWhatItReplaced => write.replaces = None,
+            Bug::OverwritingTheAdoptionRecord => write.is_adoption = true,
+            Bug::KeepingOwnership if write.is_release => {
+                return write.over.ok_or(ApiError::Conflict);
+            }
             _ => {}
         }
         self.inner.write(&write).await
+    }
+
+    async fn lease(&self, name: &LeaseName) -> Read<WorkloadLease> {
+        Ok(self.inner.lease(name).await?.map(|lease| self.misread_lease(&lease)))
+    }
+
+    async fn record_eviction(&self, eviction: &Eviction) -> Result<Rc<WorkloadLease>, ApiError> {
+        self.inner.record_eviction(eviction).await.map(|lease| self.misread_lease(&lease))
+    }
+
+    async fn evict(&self, eviction: &Eviction) -> Result<(), ApiError> {
+        self.inner.evict(eviction).await
     }
 
     async fn write_status(
@@ -208,6 +347,11 @@ impl Kubernetes for Mutant {
             status
                 .warnings
                 .extend(hall.sites.iter().filter_map(|site| Some(hall.text(site)?.to_string())));
+        }
+        if self.bug == Bug::RecreatingAtOnce
+            && status.targets.iter().any(|it| it.state == TargetState::Missing)
+        {
+            self.haste.update(|haste| haste + Duration::from_secs(30));
         }
         self.inner.write_status(over, &status).await
     }
@@ -225,7 +369,11 @@ impl Context for Mutant {
         Ok(self.clone())
     }
 
-    fn survey(&self) -> Option<Survey> {
+    fn may_restart_pods(&self) -> bool {
+        true
+    }
+
+    fn observations(&self) -> Option<Observations> {
         None
     }
 }

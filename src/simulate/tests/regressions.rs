@@ -24,7 +24,8 @@ fn holds_but_for(bug: Bug, text: &str) {
 fn every_seed_that_once_failed_passes() {
     for seed in [
         32, 57, 894, 1326, 1486, 6459, 14758, 15751, 19856, 29227, 29780, 76082, 151_025, 398_028,
-        660_695, 771_464, 913_688, 928_983, 1693, 266_163, 277_273, 362_480,
+        660_695, 771_464, 913_688, 928_983, 1693, 266_163, 277_273, 362_480, 30835, 45253, 48531,
+        53026, 91434, 108_025, 120_835, 122_535, 228_878, 245_706,
     ] {
         assert_eq!(run(None, seed, None).violation, None, "seed {seed}");
     }
@@ -194,7 +195,7 @@ steps:
 }
 
 #[test]
-fn a_request_for_a_check_counts_though_no_event_announces_it() {
+fn an_acceptance_counts_though_no_event_announces_it() {
     holds(
         "
 halls: [{name: a, triggers: none}]
@@ -205,8 +206,31 @@ steps:
   - point: {hall: a, at: G1}
   - expect: {hall: a, within: 70s, reason: IdentityMismatch}
   - deleteDatabase: G1
-  - checkNow: a
+  - accept: {hall: a, database: G0}
   - expect: {hall: a, within: 90s, holds: G0, reason: InSync}
+",
+    );
+}
+
+#[test]
+fn a_hold_outlasts_a_check_a_restart_and_an_earlier_acceptance() {
+    holds_but_for(
+        Bug::TakingACheckForAnAcceptance,
+        "
+halls: [{name: a}]
+steps:
+  - start: a
+  - accept: {hall: a, database: G0}
+  - wait: 5s
+  - restoreDatabase
+  - point: {hall: a, at: G1}
+  - expect: {hall: a, within: 5s, reason: IdentityMismatch}
+  - deleteDatabase: G1
+  - crash: a
+  - wait: 1m
+  - checkNow: a
+  - wait: 1m
+  - expect: {hall: a, holds: G1, reason: IdentityMismatch, writes: 0}
 ",
     );
 }

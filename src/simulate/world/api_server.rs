@@ -1,24 +1,33 @@
 //! The API server's store. `conformance.rs` checks it against a real kube-apiserver.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
 use crate::{
     api::{ConnectionSync, ConnectionSyncStatus, FIELD_MANAGER},
     model::{ApiError, ClusterHold, Entry, Kind, Place, Version, Write},
+    simulate::executor::Time,
+    support::clock::{Clock, Timestamp},
 };
 
 #[derive(Default)]
-pub struct ApiServer {
+pub struct ModelApiServer {
     revision: u64,
-    objects: Vec<Stored>,
+    objects: Vec<StoredObject>,
     syncs: Vec<Rc<ConnectionSync>>,
+    /// Without one, no write has a time.
+    clock: Option<Time>,
 }
 
-struct Stored {
-    /// Its key plays no part.
+struct StoredObject {
+    /// Which object this is. The `key` of the place is ignored.
     place: Place,
     version: Version,
     object: Object,
+    /// When its data last changed.
+    written_at: Option<Timestamp>,
 }
 
 /// A ConfigMap or a Secret, or a FoundationDBCluster with its status string as its one field.
@@ -29,6 +38,12 @@ pub struct Object {
     pub allow_from: Option<&'static str>,
     /// The annotation `hallsync.dev/replaced`.
     pub replaced: Option<Rc<str>>,
+    /// The annotation `hallsync.dev/adopted`.
+    pub adopted: Option<Rc<str>>,
+    /// The annotation `hallsync.dev/repairs`.
+    pub repairs: Option<Rc<str>>,
+    /// The keys that hallsync has written and has not released.
+    pub owned_by_hallsync: BTreeSet<Rc<str>>,
     /// The annotation `hallsync.dev/kept-for`.
     pub claims: Option<Rc<str>>,
     pub immutable: bool,
@@ -57,18 +72,23 @@ impl Object {
                 .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
         };
         self.fields.retain(|known, _| pairs().any(|(key, _)| key == &**known));
+        self.owned_by_hallsync.retain(|key| self.fields.contains_key(key));
         pairs().for_each(|(key, value)| self.set_field(key, value.into(), manager));
     }
 
     fn set_field(&mut self, key: &str, value: Rc<str>, manager: &'static str) {
-        match self.fields.get_mut(key) {
-            Some((known, _)) if *known == value => {}
-            Some(field) => *field = (value, manager),
-            None => drop(self.fields.insert(key.into(), (value, manager))),
+        if self.fields.get(key).is_some_and(|(known, _)| *known == value) {
+            return;
+        }
+        self.fields.insert(key.into(), (value, manager));
+        if manager == FIELD_MANAGER {
+            self.owned_by_hallsync.insert(key.into());
+        } else {
+            self.owned_by_hallsync.remove(key);
         }
     }
 
-    /// Of a FoundationDBCluster.
+    /// The hold that applies, if this object is a FoundationDBCluster.
     pub fn hold(&self) -> Option<ClusterHold> {
         let is_empty = self.fields.values().all(|(text, _)| text.is_empty());
         self.skip.then_some(ClusterHold::Skipped).or(is_empty.then_some(ClusterHold::BeingCreated))
@@ -83,8 +103,12 @@ fn key_of(place: &Place) -> &str {
     place.key.as_deref().unwrap_or("connectionString")
 }
 
-impl ApiServer {
-    fn stored(&self, place: &Place) -> Option<&Stored> {
+impl ModelApiServer {
+    pub fn new(clock: Time) -> Self {
+        Self { clock: Some(clock), ..Self::default() }
+    }
+
+    fn stored(&self, place: &Place) -> Option<&StoredObject> {
         self.objects.iter().find(|stored| stored.place.is_in_object_of(place))
     }
 
@@ -101,7 +125,7 @@ impl ApiServer {
     }
 
     pub fn entry(&self, place: &Place) -> Option<Entry> {
-        let Stored { version, object, .. } = self.stored(place)?;
+        let StoredObject { version, object, written_at, .. } = self.stored(place)?;
         let managers =
             object.fields.iter().filter(|(key, _)| is_whole(place) || &***key == key_of(place));
         let managers = managers.map(|(_, (_, manager))| *manager);
@@ -117,7 +141,14 @@ impl ApiServer {
                 .collect(),
             writer: managers.min_by_key(|manager| *manager == FIELD_MANAGER).map(Into::into),
             allow_from: object.allow_from.map(Into::into),
+            our_managed_fields_index: (place.kind != Kind::Cluster
+                && !object.owned_by_hallsync.is_empty())
+            .then_some(0),
+            is_untracked: false,
+            written_at: *written_at,
+            repairs: object.repairs.clone(),
             replaced: object.replaced.clone(),
+            adopted: object.adopted.clone(),
             claims: object.claims.clone(),
             immutable: object.immutable,
             owned_by_operator: object.owned_by_operator,
@@ -136,9 +167,15 @@ impl ApiServer {
             return Err(ApiError::Conflict);
         }
         let mut object = stored.map(|stored| stored.object.clone()).unwrap_or_default();
+        if write.is_release {
+            object.owned_by_hallsync.clear();
+            return self.put(&write.place, object).map(drop);
+        }
         object.set(&write.place, &write.text, FIELD_MANAGER);
+        object.adopted = write.adopted().map(Into::into).or(object.adopted);
         object.wakes += u32::from(write.wake_operator);
         object.replaced = write.replaced().map(Into::into).or(object.replaced);
+        object.repairs = write.repairs().map(Into::into).or(object.repairs);
         object.claims = write.claims().map(Into::into).or(object.claims);
         self.put(&write.place, object).map(drop)
     }
@@ -154,9 +191,14 @@ impl ApiServer {
             _ => {}
         }
         let version = Version::new(&self.next_revision()).ok_or(ApiError::Conflict)?;
-        match index.map(|index| &mut self.objects[index]) {
-            Some(stored) => (stored.version, stored.object) = (version, object),
-            None => self.objects.push(Stored { place: place.clone(), version, object }),
+        let unchanged =
+            index.map(|it| &self.objects[it]).filter(|it| it.object.fields == object.fields);
+        let now = || Some(self.clock.as_ref()?.now().stamp());
+        let written_at = unchanged.map_or_else(now, |stored| stored.written_at);
+        let stored = StoredObject { place: place.clone(), version, object, written_at };
+        match index {
+            Some(index) => self.objects[index] = stored,
+            None => self.objects.push(stored),
         }
         Ok(true)
     }
@@ -165,7 +207,7 @@ impl ApiServer {
         self.objects.retain(|stored| !stored.place.is_in_object_of(place));
     }
 
-    /// They are numbered in the order of their creation.
+    /// ConnectionSyncs are indexed in the order of their creation.
     pub fn sync(&self, index: usize) -> Rc<ConnectionSync> {
         self.syncs[index].clone()
     }

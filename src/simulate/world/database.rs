@@ -1,4 +1,4 @@
-//! The databases and every string that they have had: the truth that hallsync can only ask for.
+//! The simulated databases, and every string that they have had. hallsync sees them only by asking.
 
 use std::{borrow::Cow, rc::Rc};
 
@@ -13,17 +13,19 @@ use crate::{
 const COMMENT: &str = "# Typed by a person.\n";
 /// What stands before and after a string in an application's file.
 const AROUND: [&str; 2] = ["password = hunter2\nfdb = ", "\nretries = 3\n"];
-/// Every value that is not hallsync's to quote holds this word.
+/// Every value that hallsync must never quote contains this word, so that a leak can be detected.
 pub const PASSWORD: &str = "hunter2";
 
-/// The unrelated database, `test`, and its one generation. G0 comes next.
+pub const FRONT_DOOR: &str = "http://store.data.svc:2379";
+
+/// The index of the unrelated database, `test`, and of its only generation. G0 has index 1.
 pub const UNRELATED: usize = 0;
 
 pub fn index_of(name: GenerationName) -> usize {
     name.0 + 1
 }
 
-/// A copy's string, with what a person has put before and after it.
+/// Splits a copy's text into what comes before the string, the string, and what comes after it.
 pub fn unwrapped(text: &str) -> [&str; 3] {
     let unwrap = |[before, after]: [&'static str; 2]| {
         Some([before, text.strip_prefix(before)?.strip_suffix(after)?, after])
@@ -31,9 +33,14 @@ pub fn unwrapped(text: &str) -> [&str; 3] {
     [[COMMENT, ""], AROUND].into_iter().find_map(unwrap).unwrap_or(["", text, ""])
 }
 
+/// The entries of an etcd list. A whole-ConfigMap copy separates them by line breaks.
+pub fn entries(text: &str) -> impl Iterator<Item = &str> {
+    text.split([',', '\n'])
+}
+
 pub struct Generation {
     pub database: usize,
-    /// Its place in time. A hand edit shares that of the string that was edited.
+    /// The generation's position in time. A hand edit has the same as the string that was edited.
     pub order: usize,
     pub answer: Rc<Answer>,
     /// As a client spells it, with wrapped numbers.
@@ -44,10 +51,10 @@ pub struct Generation {
     pub moved_since: Option<Tick>,
 }
 
-pub struct Database {
+pub struct ModelDatabase {
     pub current: usize,
     pub exists: bool,
-    /// A read waits for this.
+    /// When the database's current recovery ends. Reads wait until then.
     pub recovered_at: Tick,
     /// An unfinished hand edit: the old string, and the new.
     edit: Option<[usize; 2]>,
@@ -55,14 +62,32 @@ pub struct Database {
 
 pub struct Databases {
     pub generations: Vec<Generation>,
-    pub all: Vec<Database>,
+    pub all: Vec<ModelDatabase>,
     pub silent_until: Tick,
-    /// etcd's, oldest first.
+    /// etcd's members, oldest first. Empty for FoundationDB.
     members: Vec<Member>,
     rng: Rng,
 }
 
 impl Generation {
+    fn list(&self, format: Format) -> Option<&str> {
+        let spelling =
+            self.answer.spelled_as(format).ok().filter(|_| format != Format::ClusterFile);
+        spelling.map(|it| &*it.text)
+    }
+
+    pub fn lists(&self, entry: &str, format: Format) -> bool {
+        self.list(format).is_some_and(|list| entries(list).any(|it| it == entry))
+    }
+
+    /// If the etcd list `text` has all of this generation's entries, the extra ones that it also
+    /// has.
+    pub fn surplus_in<'t>(&self, text: &'t str, format: Format) -> Option<Vec<&'t str>> {
+        let list = self.list(format).filter(|_| format != Format::MemberMap)?;
+        let has_all = entries(list).all(|wanted| entries(text).any(|it| it == wanted));
+        has_all.then(|| entries(text).filter(|it| !self.lists(it, format)).collect())
+    }
+
     /// Whether a copy that holds `text` holds this generation.
     pub fn is_spelled(&self, text: &str) -> bool {
         let others =
@@ -111,7 +136,7 @@ impl Databases {
         Ok(this)
     }
 
-    /// A string with three coordinators, which nothing ever dials.
+    /// Makes up a string with three coordinators. Their addresses are never really dialled.
     fn invent(&mut self, description: &str, id: Option<&str>) -> String {
         let id =
             id.map_or_else(|| (0..12).map(|_| self.rng.alphanumeric()).collect(), str::to_owned);
@@ -129,7 +154,12 @@ impl Databases {
     fn add_database(&mut self, answer: Answer) -> usize {
         let database = self.all.len();
         let current = self.record(database, answer);
-        self.all.push(Database { current, exists: true, recovered_at: Tick::ZERO, edit: None });
+        self.all.push(ModelDatabase {
+            current,
+            exists: true,
+            recovered_at: Tick::ZERO,
+            edit: None,
+        });
         database
     }
 
@@ -160,7 +190,7 @@ impl Databases {
         &self.generations[self.all[database].current]
     }
 
-    /// The one that a step means when it names none.
+    /// The newest database that exists, which is the one that a step means if it names none.
     pub fn newest(&self) -> usize {
         (1..self.all.len()).rfind(|&database| self.all[database].exists).unwrap_or(1)
     }
@@ -174,6 +204,11 @@ impl Databases {
         self.generations.iter().find(|generation| generation.is_spelled(text))
     }
 
+    /// Whether each entry of an etcd list is a present or former member's.
+    pub fn lists_only_members(&self, text: &str, format: Format) -> bool {
+        entries(text).all(|entry| self.generations.iter().any(|it| it.lists(entry, format)))
+    }
+
     /// The database that a client reaches by `way`, faults aside.
     pub fn reached_by(&self, way: &str) -> Option<usize> {
         let database = if self.members.is_empty() {
@@ -182,12 +217,12 @@ impl Databases {
             let is_member = |url: &str| {
                 self.members.iter().flat_map(|member| &member.client_urls).any(|known| known == url)
             };
-            way.split(',').any(is_member).then_some(1)?
+            way.split(',').any(|url| url == FRONT_DOOR || is_member(url)).then_some(1)?
         };
         self.all[database].exists.then_some(database)
     }
 
-    /// `None` for a missing object.
+    /// The text of a copy that holds `content`. `None` for a missing object.
     pub fn spell(&self, content: Content, format: Format) -> Option<Rc<str>> {
         let text = |index: usize| {
             Some(self.generations[index].answer.spelled_as(format).ok()?.text.clone())
@@ -198,6 +233,17 @@ impl Databases {
             Content::Embedded(name) => {
                 Some([AROUND[0], &text(index_of(name))?, AROUND[1]].concat().into())
             }
+            Content::Mangled(name) => Some([&text(index_of(name))?, ";"].concat().into()),
+            Content::FrontDoor if format == Format::Endpoints => Some(FRONT_DOOR.into()),
+            Content::Namesake | Content::FrontDoor => Some(match format {
+                Format::ClusterFile => {
+                    let description = self.generations[1].answer.description()?;
+                    format!("{description}:staging@10.77.0.1:4501,10.77.0.2:4501").into()
+                }
+                Format::Endpoints => "http://10.77.0.1:2379,http://10.77.0.2:2379".into(),
+                Format::InitialCluster => "etcd-1=http://10.77.0.1:2380".into(),
+                Format::MemberMap => "7700000000000001=10.77.0.1".into(),
+            }),
             Content::Foreign => text(UNRELATED),
             Content::Garbage => Some(PASSWORD.into()),
             Content::Unrelated if format == Format::MemberMap => {
@@ -220,6 +266,8 @@ impl Databases {
             Some(UNRELATED) => "an unrelated database's string".to_owned(),
             Some(index) => GenerationName(index - 1).to_string(),
             None if text == PASSWORD => "garbage".to_owned(),
+            None if text == FRONT_DOOR => Content::FrontDoor.to_string(),
+            None if text.contains("10.77.0.1") => Content::Namesake.to_string(),
             None => "an unrelated value".to_owned(),
         }
     }
@@ -295,7 +343,7 @@ impl Databases {
         }
     }
 
-    /// Makes the members as they now stand the next generation.
+    /// Records the current etcd members as the next generation.
     pub fn commit_members(&mut self) -> Result<(), String> {
         self.all[1].current = self.record(1, self.roster()?);
         Ok(())

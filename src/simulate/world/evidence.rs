@@ -1,10 +1,16 @@
-//! What the world notes down for the oracle.
+//! The records that the simulated world keeps for the oracle to check.
 
-use std::rc::Rc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
-use crate::support::clock::{Tick, Timestamp};
+use crate::{
+    model::Place,
+    support::clock::{Tick, Timestamp},
+};
 
-/// What one controller process has been told.
+/// What one controller process has seen and done, so that the oracle can judge its writes.
 #[derive(Clone, Default)]
 pub struct Witness {
     pub reconcile_began: Tick,
@@ -12,11 +18,11 @@ pub struct Witness {
     pub has_asked: bool,
     /// The generations that answered in its last reconcile that asked.
     pub heard: Vec<usize>,
-    /// The generations, by order, whose strings it has ever dialled in vain.
+    /// The `order` of each generation whose string this process has ever dialled with no answer.
     pub dialled_in_vain: Vec<usize>,
     /// The pause that its last status acknowledged, by number.
     pub acknowledged: Option<u32>,
-    /// The latest time that its clock showed during that reconcile.
+    /// The latest time that its clock showed, after asking, in its last reconcile that asked.
     pub asked_until: Option<Timestamp>,
 }
 
@@ -53,7 +59,7 @@ impl Witness {
     }
 }
 
-/// What has been true of a hall.
+/// The history of one hall, as the oracle needs it.
 #[derive(Default)]
 pub struct Ledger {
     pub held_since: Option<Tick>,
@@ -62,9 +68,24 @@ pub struct Ledger {
     pub identities: Vec<(String, Option<Tick>)>,
     /// Each string that the operator's status has held.
     pub statuses: Vec<Rc<str>>,
-    /// Before anything was pinned.
+    /// An operator's copy named the unrelated database before the hall expected any identity.
     pub was_pointed_astray: bool,
+    /// The generations that its status has shown, by index.
+    pub recorded: Vec<usize>,
+    /// The copies that its status has shown in sync with a generation.
+    pub kept: BTreeSet<Place>,
+    pub has_held_a_generation: BTreeSet<Place>,
+    pub has_held_a_front_door: BTreeSet<Place>,
+    /// When a kept copy was first deleted.
+    pub deleted_at: BTreeMap<Place, Tick>,
+    /// The identity of the second database that its status shows, and since when.
+    pub second_database: Option<(String, Tick)>,
+    pub accepted_at: Option<Tick>,
+    /// What the copy that the workload takes holds, and when it has changed.
+    pub workloads_copy: Option<Rc<str>>,
+    pub workloads_copy_changed_at: Vec<Tick>,
     pub pauses: u32,
+    pub releases: u64,
     pub writes: u64,
     pub reports: u64,
 }

@@ -29,14 +29,15 @@ impl Simulation {
         self.now() < until && self.rng.borrow_mut().u16(..1000) < rates[fault as usize]
     }
 
-    /// When a fault that begins now will have passed.
+    /// When a fault that begins now will end. Also moves `calm_at` to no earlier than that.
     pub fn lasting(&self, period: Duration) -> Tick {
         let until = self.now() + period;
         self.calm_at.update(|calm_at| calm_at.max(until));
         until
     }
 
-    /// Mostly less than a recovery, and sometimes more than any deadline.
+    /// A random duration, often about as short as a recovery, and sometimes longer than any
+    /// deadline.
     pub fn a_while(&self) -> Duration {
         let longest = if self.rng.borrow_mut().bool() { 2_000 } else { 30_000 };
         self.millis(1..=longest)
@@ -68,7 +69,8 @@ impl Hall {
         reply
     }
 
-    /// A late write lands even if its sender has died.
+    /// Sends a write, which may be lost or delayed. A delayed one lands even if its sender has
+    /// died.
     pub async fn send<T>(
         &self,
         write: impl FnOnce() -> Result<T, ApiError> + 'static,

@@ -8,10 +8,10 @@ use std::{
 
 use super::{
     api_server::Object,
-    database::{UNRELATED, index_of},
+    database::{FRONT_DOOR, UNRELATED, index_of},
     operator, pods,
-    site::{HOME, Role, Site},
-    state::{Event, Hall, HallState, Operator, Troubles},
+    site::{CopySite, HOME, SiteRole, admitted},
+    state::{Hall, HallState, ModelOperator, Troubles, WatchEvent},
 };
 use crate::{
     api::{
@@ -38,11 +38,19 @@ impl HallState {
                 &format!("{}-config", status.name),
                 Some(OPERATOR_KEY),
             );
-            sites.push(Site::new(STATUS, status, Format::ClusterFile, Role::Status));
-            sites.push(Site::new(CONFIG_MAP, config_map, Format::ClusterFile, Role::ConfigMap));
+            sites.push(CopySite::new(STATUS, status, Format::ClusterFile, SiteRole::Status));
+            sites.push(CopySite::new(
+                CONFIG_MAP,
+                config_map,
+                Format::ClusterFile,
+                SiteRole::ConfigMap,
+            ));
         }
-        sites.extend(setup.targets.iter().map(|target| Site::listed(&setup.name, target, dialect)));
-        sites.extend(scenario.subscribers.iter().map(|it| Site::subscriber(&it.value, dialect)));
+        sites.extend(
+            setup.targets.iter().map(|target| CopySite::listed(&setup.name, target, dialect)),
+        );
+        sites
+            .extend(scenario.subscribers.iter().map(|it| CopySite::subscriber(&it.value, dialect)));
         Self {
             pods: sites
                 .get(1)
@@ -55,24 +63,25 @@ impl HallState {
             ledger: RefCell::default(),
             is_running: Cell::new(false),
             processes: RefCell::default(),
-            operator: Operator::default(),
+            operator: ModelOperator::default(),
             troubles: Troubles::default(),
             stranger: RefCell::default(),
+            namesake: RefCell::default(),
             seed: RefCell::default(),
         }
     }
 
     /// The operator's status and ConfigMap.
-    pub fn operators_sites(&self) -> Option<&[Site; 2]> {
+    pub fn operators_sites(&self) -> Option<&[CopySite; 2]> {
         self.sites.first_chunk().filter(|[first, _]| first.is_operators())
     }
 
-    /// Each with its index.
-    pub fn subscribers(&self) -> impl Iterator<Item = (usize, &Site)> {
-        self.sites.iter().enumerate().filter(|(_, site)| site.role == Role::Subscriber)
+    /// The subscribers, each with its index in `sites`.
+    pub fn subscribers(&self) -> impl Iterator<Item = (usize, &CopySite)> {
+        self.sites.iter().enumerate().filter(|(_, site)| site.role == SiteRole::Subscriber)
     }
 
-    pub fn sites_called(&self, name: &str) -> impl Iterator<Item = &Site> {
+    pub fn sites_called(&self, name: &str) -> impl Iterator<Item = &CopySite> {
         self.sites.iter().filter(move |site| site.name == name)
     }
 
@@ -83,7 +92,7 @@ impl HallState {
 }
 
 impl Hall {
-    /// Creates its objects, and starts all but hallsync.
+    /// Creates the hall's objects, and starts its operator and pods, but not hallsync.
     pub fn open(&self, scenario: &Scenario) {
         let databases = self.simulation.databases.borrow();
         let holds = self.setup.holds.unwrap_or(GenerationName(databases.generations.len() - 2));
@@ -113,8 +122,13 @@ impl Hall {
             .setup
             .mistyped_seed
             .then(|| databases.generations[UNRELATED].answer.string.text.to_string());
-        api.create_sync(self.new_sync(&string(self.setup.seed.unwrap_or(holds)), mistyped));
+        let mut sync = self.new_sync(&string(self.setup.seed.unwrap_or(holds)), mistyped);
+        if let Some(etcd) = sync.spec.source.etcd.as_mut().filter(|_| scenario.front_door) {
+            etcd.endpoints.push(FRONT_DOOR.to_owned());
+        }
+        api.create_sync(sync);
         drop(api);
+        self.sites.iter().for_each(|site| self.note_contents(site));
         self.log(|| self.describe());
         if self.operators_sites().is_some() {
             self.start_operator(string(holds));
@@ -140,14 +154,17 @@ impl Hall {
         }
         let spec = ConnectionSyncSpec {
             interval: self.setup.interval.to_string(),
-            targets: self.sites.iter().filter_map(Site::spec).collect(),
+            targets: self.sites.iter().filter_map(CopySite::spec).collect(),
             pods: self
                 .setup
                 .client
                 .iter()
                 .map(|_| PodsSpec { selector: pods::clients(), namespace: None })
                 .collect(),
-            subscribers: self.subscribers().next().map(|_| SubscribersSpec::default()),
+            subscribers: self
+                .subscribers()
+                .next()
+                .map(|_| SubscribersSpec { namespace_selector: admitted() }),
             ..ConnectionSyncSpec::new("mydb", &self.setup.name, Mode::Repair, source)
         };
         let mut sync = ConnectionSync::new(&format!("mydb-{}", self.setup.name), spec);
@@ -168,7 +185,7 @@ impl Hall {
         self.simulation.log(format_args!("hall {}", self.setup.name), what);
     }
 
-    pub fn text(&self, site: &Site) -> Option<Rc<str>> {
+    pub fn text(&self, site: &CopySite) -> Option<Rc<str>> {
         self.simulation.api.borrow().text(&site.place)
     }
 
@@ -202,7 +219,7 @@ impl Hall {
     }
 
     /// A change by anyone but hallsync. It creates a missing object.
-    pub fn edit(&self, site: &Site, edit: impl FnOnce(&mut Object)) -> bool {
+    pub fn edit(&self, site: &CopySite, edit: impl FnOnce(&mut Object)) -> bool {
         let mut api = self.simulation.api.borrow_mut();
         let mut object = api.object(&site.place).cloned().unwrap_or_else(|| site.blank());
         edit(&mut object);
@@ -214,7 +231,7 @@ impl Hall {
         has_changed
     }
 
-    pub fn overwrite(&self, site: &Site, text: &Rc<str>, manager: &'static str) {
+    pub fn overwrite(&self, site: &CopySite, text: &Rc<str>, manager: &'static str) {
         let before = self.text(site);
         if before.as_ref() != Some(text)
             && self.edit(site, |object| object.set(&site.place, text, manager))
@@ -225,16 +242,16 @@ impl Hall {
         }
     }
 
-    pub fn describe_write(&self, site: &Site, before: Option<&str>, after: &str) -> String {
+    pub fn describe_write(&self, site: &CopySite, before: Option<&str>, after: &str) -> String {
         let [before, after] = [before, Some(after)].map(|text| self.simulation.name(text));
         format!("writes {after} over {before} in {}", site.label)
     }
 
-    pub fn delete(&self, site: &Site) {
+    pub fn delete(&self, site: &CopySite) {
         self.log(|| format!("{PERSON} deletes {}", site.label));
         self.simulation.api.borrow_mut().delete(&site.place);
         self.changed(site);
-        if site.role == Role::ConfigMap {
+        if site.role == SiteRole::ConfigMap {
             self.wake_operator();
         }
     }
@@ -244,7 +261,7 @@ impl Hall {
         self.sync_changed();
     }
 
-    /// `None` removes it.
+    /// Sets an annotation on the ConnectionSync, or with `None` removes it.
     pub fn annotate_sync(&self, key: &str, value: Option<String>) {
         self.edit_sync(|sync| {
             let annotations = sync.metadata.annotations.get_or_insert_default();
@@ -258,33 +275,34 @@ impl Hall {
         let sync = self.sync();
         self.simulation
             .halls()
-            .for_each(|hall| hall.announce(|| Some(Event::Sync(self.index, sync.clone()))));
+            .for_each(|hall| hall.announce(|| Some(WatchEvent::Sync(self.index, sync.clone()))));
     }
 
-    pub fn changed(&self, site: &Site) {
+    pub fn changed(&self, site: &CopySite) {
         self.take_stock();
-        if site.role == Role::ConfigMap {
+        if site.role == SiteRole::ConfigMap {
             self.refresh_mounts();
         }
         for hall in self.simulation.halls() {
             for (index, other) in hall.sites.iter().enumerate() {
                 if other.place.is_in_object_of(&site.place) {
+                    hall.note_contents(other);
                     hall.announce(|| hall.event_for(index));
                 }
             }
         }
     }
 
-    /// What a watch says of a site as it stands. Secrets are not watched.
-    pub fn event_for(&self, index: usize) -> Option<Event> {
+    /// The watch event for a site's current state. Secrets are not watched, so they have none.
+    pub fn event_for(&self, index: usize) -> Option<WatchEvent> {
         let place = &self.sites[index].place;
         match place.kind {
-            Kind::Cluster => self.cluster().map(Event::Cluster),
-            Kind::ConfigMap if self.sites[index].role == Role::Subscriber => {
-                Some(Event::Subscriber(index, self.entry(place)))
+            Kind::Cluster => self.cluster().map(WatchEvent::Cluster),
+            Kind::ConfigMap if self.sites[index].role == SiteRole::Subscriber => {
+                Some(WatchEvent::Subscriber(index, self.entry(place)))
             }
             Kind::ConfigMap => {
-                Some(Event::ConfigMap(index, self.simulation.api.borrow().version(place)))
+                Some(WatchEvent::ConfigMap(index, self.simulation.api.borrow().version(place)))
             }
             Kind::Secret => None,
         }

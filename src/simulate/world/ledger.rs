@@ -1,12 +1,16 @@
 //! Keeping a hall's ledger.
 
-use super::{database::UNRELATED, state::Hall};
+use super::{
+    database::{FRONT_DOOR, UNRELATED},
+    site::CopySite,
+    state::Hall,
+};
 use crate::{
     api::{ConnectionSync, Mode, annotation},
     simulate::promise::Promise,
 };
 
-/// A person's choice, or else the pin.
+/// `spec.identity` if that is set, and otherwise the pin.
 pub fn expected_identity(sync: &ConnectionSync) -> Option<&str> {
     let chosen = Some(sync.spec.identity.as_str()).filter(|identity| !identity.is_empty());
     chosen.or_else(|| sync.status.as_ref()?.identity.as_deref())
@@ -38,7 +42,36 @@ impl Hall {
         texts.any(|text| unrelated.is_spelled(&text))
     }
 
-    /// After each change of the operator's objects or the ConnectionSync.
+    /// Updates the ledger. Call it after each change of a copy, whoever made it.
+    pub fn note_contents(&self, site: &CopySite) {
+        let (databases, mut ledger) =
+            (self.simulation.databases.borrow(), self.ledger.borrow_mut());
+        let place = site.place.clone();
+        let mut workloads = self.simulation.workload.iter().filter(|it| it.site.place == place);
+        if workloads.next().is_some() && ledger.workloads_copy != self.text(site) {
+            ledger.workloads_copy = self.text(site);
+            ledger.workloads_copy_changed_at.push(self.simulation.now());
+        }
+        match self.text(site) {
+            None if ledger.kept.contains(&place) => {
+                ledger.deleted_at.entry(place).or_insert(self.simulation.now());
+            }
+            Some(text) if &*text == FRONT_DOOR => {
+                ledger.kept.remove(&place);
+                ledger.has_held_a_front_door.insert(place);
+            }
+            Some(text)
+                if databases.find(&text).is_some()
+                    || databases.lists_only_members(&text, site.format) =>
+            {
+                ledger.has_held_a_generation.insert(place);
+            }
+            _ => {}
+        }
+    }
+
+    /// Updates the ledger. Call it after each change of the operator's objects or the
+    /// ConnectionSync.
     pub fn take_stock(&self) {
         let (now, sync, mut ledger) =
             (self.simulation.now(), self.sync(), self.ledger.borrow_mut());

@@ -1,4 +1,5 @@
-//! Everything around hallsync, as it behaves when measured, and hallsync's own processes within it.
+//! The simulated world: everything around hallsync, modelled on measured behaviour, and hallsync's
+//! own processes.
 //!
 //! [`state`] holds the data, and each other file says how one part of it behaves.
 
@@ -11,8 +12,10 @@ pub mod ledger;
 mod operator;
 mod pods;
 mod process;
+mod replicas;
 mod simulation;
 pub mod site;
 pub mod state;
 mod steps;
 pub mod stranger;
+pub mod workload;

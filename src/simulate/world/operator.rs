@@ -29,14 +29,16 @@ impl Hall {
         self.operator.bell.notify_one();
     }
 
-    /// A new pod: the reconcile in flight ends, and the private file starts afresh.
+    /// Replaces the operator's pod: its current reconcile ends, and its private cluster file is
+    /// reset.
     pub fn restart_operator(&self, file: Rc<str>) {
         self.operator.restarts.update(|count| count + 1);
         self.operator.file.replace(file);
         self.wake_operator();
     }
 
-    /// Whether it is done. One that cannot reach the database still writes its ConfigMap.
+    /// One reconcile of the operator. Returns `false` if it must be retried. It writes the
+    /// ConfigMap even if it cannot reach the database.
     async fn reconcile(&self) -> bool {
         let (simulation, troubles) = (&self.simulation, &self.troubles);
         let Some([status, config_map]) = self.operators_sites() else { return true };

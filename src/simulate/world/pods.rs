@@ -6,14 +6,14 @@ use tokio::sync::Notify;
 
 use super::{
     site::HOME,
-    state::{Event, Fault, Hall, Pod},
+    state::{Fault, Hall, ModelPod, WatchEvent},
 };
 use crate::{
-    api::Selector,
-    model::{self, Delivery, Kind, Place, PodReport, Use},
-    monitor::{Reporter, Step, describe},
+    api::{Delivery, Selector},
+    model::{self, FileReport, Kind, Place, PodReport, Use},
+    monitor::{ReportStep, Reporter, describe},
     simulate::scenario::{HallSetup, Mount, PodKind},
-    support::clock::Clock,
+    support::clock::{Clock, Tick},
 };
 
 pub fn clients() -> Selector {
@@ -21,17 +21,18 @@ pub fn clients() -> Selector {
 }
 
 /// A database pod, and perhaps a client.
-pub fn of(hall: &HallSetup, config_map: &Place) -> Vec<Pod> {
+pub fn of(hall: &HallSetup, config_map: &Place) -> Vec<ModelPod> {
     let pod = |name: &str, kind, mount: Option<Mount>| {
         let uses = mount.map(|mount| Use {
             kind: Kind::ConfigMap,
             name: config_map.name.as_str().into(),
             key: None,
             delivery: if mount == Mount::Volume { Delivery::Volume } else { Delivery::SubPath },
+            taken_at: None,
         });
         let (name, uses) = ([name, &hall.name].concat().into(), uses.into_iter().collect());
         let object = model::Pod { namespace: HOME.into(), name, uses, ..model::Pod::default() };
-        Pod {
+        ModelPod {
             kind,
             mount,
             file: RefCell::default(),
@@ -41,6 +42,11 @@ pub fn of(hall: &HallSetup, config_map: &Place) -> Vec<Pod> {
     };
     let client = hall.client.map(|mount| pod("shop-", PodKind::Monitored, Some(mount)));
     [pod("storage-", hall.pods, None)].into_iter().chain(client).collect()
+}
+
+/// A simulated pod has one file.
+fn report_of(pod: &model::Pod) -> Option<PodReport> {
+    pod.reports.first().map(|report| report.content.clone())
 }
 
 impl Hall {
@@ -53,7 +59,8 @@ impl Hall {
         }
     }
 
-    /// The database pod's server is forwarded, if its file still leads anywhere.
+    /// Updates the database pod's file to the current string, if the old one still reaches the
+    /// database.
     pub fn follow_database(&self) {
         let Some(pod) =
             self.pods.first().filter(|_| !self.suffers(&self.troubles.cut_from_database))
@@ -67,7 +74,7 @@ impl Hall {
         }
     }
 
-    /// The kubelet brings a changed ConfigMap in its own time, and never through a subPath.
+    /// The kubelet updates a mounted ConfigMap after a random delay, and never a subPath mount.
     pub fn refresh_mounts(&self) {
         let Some(index) = self.pods.iter().position(|pod| pod.mount == Some(Mount::Volume)) else {
             return;
@@ -100,9 +107,9 @@ impl Hall {
         if pod.object.replace(object.clone()) == object {
             return;
         }
-        self.log(|| match &object.report {
+        self.log(|| match report_of(&object) {
             Some(PodReport::Holds(text)) => {
-                format!("pod {} reports {}", object.name, self.simulation.name(Some(text)))
+                format!("pod {} reports {}", object.name, self.simulation.name(Some(&text)))
             }
             Some(PodReport::Problem(problem)) => {
                 format!("pod {} reports that its file is {problem}", object.name)
@@ -110,7 +117,7 @@ impl Hall {
             None => format!("pod {} reports that its file changed", object.name),
         });
         pod.changed.notify_one();
-        self.announce(|| Some(Event::Pod(index, object.clone())));
+        self.announce(|| Some(WatchEvent::Pod(index, object.clone())));
         if pod.mount.is_none() {
             self.wake_operator();
         }
@@ -123,7 +130,8 @@ impl Hall {
         loop {
             let (now, file) = (simulation.now(), pod.file.borrow().clone());
             if read.replace(file.clone()).as_ref() != Some(&file) {
-                // A rewrite in place passes through an empty file.
+                // A file that is rewritten in place is empty for a moment, and the monitor may read
+                // it then.
                 if simulation.strikes(Fault::TornFile) {
                     reporter.file_says(describe(Ok(String::new())), now);
                     read = None;
@@ -132,17 +140,17 @@ impl Hall {
                 }
             }
             let wait = match reporter.step(now) {
-                Step::Write(report) => {
+                ReportStep::Write(report) => {
                     let succeeded = self.report(index, report.clone()).await;
                     reporter.wrote(report, succeeded, simulation.now());
                     Duration::ZERO
                 }
                 _ if read.is_none() => simulation.millis(1..=300),
-                Step::WaitUntil(at) => at.saturating_sub(now),
-                Step::Idle => Duration::from_hours(1),
+                ReportStep::WaitUntil(at) => at.saturating_sub(now),
+                ReportStep::Idle => Duration::from_hours(1),
             };
             if simulation.time.within(wait, pod.changed.notified()).await.is_some() {
-                reporter.pod_says(pod.object.borrow().report.clone());
+                reporter.pod_says(report_of(&pod.object.borrow()));
             }
             if simulation.strikes(Fault::Crash) {
                 (reporter, read) = Default::default();
@@ -153,14 +161,18 @@ impl Hall {
     async fn report(&self, index: usize, report: PodReport) -> bool {
         let hall = self.clone();
         let write = move || {
-            let before = hall.pods[index].object.borrow().report.clone();
-            hall.annotate(index, |object| object.report = Some(report));
+            let before = hall.pods[index].object.borrow().reports.clone();
+            hall.annotate(index, |object| {
+                let source = object.uses.first().cloned();
+                object.reports =
+                    [FileReport { content: report, source, first_seen: Tick::ZERO }].into();
+            });
             // Upstream's monitor applies every annotation that it has cached, foreign ones included.
-            if before.is_some() && hall.simulation.strikes(Fault::RestoredAnnotation) {
+            if !before.is_empty() && hall.simulation.strikes(Fault::RestoredAnnotation) {
                 let time = hall.simulation.time.clone();
                 time.after(hall.simulation.millis(1..=500), move || {
                     hall.log(|| "upstream's monitor restores an old annotation".to_owned());
-                    hall.annotate(index, |object| object.report = before);
+                    hall.annotate(index, |object| object.reports = before);
                 });
             }
             Ok(())

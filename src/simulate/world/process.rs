@@ -13,7 +13,10 @@ use std::{
 
 use tokio::sync::Notify;
 
-use super::state::{Event, Fault, Hall, Process};
+use super::{
+    state::{Fault, Hall, Process, WatchEvent},
+    workload::ModelWorkload,
+};
 use crate::{
     controller::peer_news,
     kubernetes::cache::{CachedObject, Update, pod_news},
@@ -43,6 +46,7 @@ impl Hall {
             subscribers: RefCell::default(),
             peers: RefCell::default(),
             pods: RefCell::default(),
+            workload_pods: RefCell::default(),
             following: RefCell::default(),
             witness: RefCell::default(),
         });
@@ -57,7 +61,7 @@ impl Hall {
         self.processes.borrow().clone()
     }
 
-    /// Both lead until the older ones notice.
+    /// Starts another controller. Both act as leader for `period`, until the older ones step down.
     pub fn start_second_leader(&self, period: Duration) {
         let (older, time) = (self.controllers(), self.simulation.time.clone());
         let until = self.simulation.lasting(period + STANDBY).saturating_sub(STANDBY);
@@ -73,7 +77,7 @@ impl Hall {
         });
     }
 
-    pub fn announce(&self, event: impl Fn() -> Option<Event>) {
+    pub fn announce(&self, event: impl Fn() -> Option<WatchEvent>) {
         if self.setup.triggers == TriggerSet::None {
             return;
         }
@@ -82,7 +86,7 @@ impl Hall {
         for process in self.processes.borrow().iter() {
             let Some(event) = event() else { return };
             if simulation.now() < deaf_until {
-                process.queue(deaf_until, Event::Relist);
+                process.queue(deaf_until, WatchEvent::Relist);
             } else if simulation.strikes(Fault::LateEvent) {
                 process.queue(simulation.lasting(simulation.a_while()), event);
             } else {
@@ -99,7 +103,7 @@ impl Process {
     async fn main(self: &Rc<Self>) {
         let hall = &self.hall;
         while hall.get(|| Ok(())).await.is_err() {}
-        // What came before the list is in it.
+        // Drop the events so far, since the initial list includes their effects.
         self.events.take();
         self.peers.replace(hall.simulation.halls().map(|hall| hall.sync()).collect());
         self.sync.update(Update::Is(hall.sync()));
@@ -109,6 +113,11 @@ impl Process {
             hall.simulation.time.sleep(hall.simulation.millis(50..=200)).await;
             self.pods
                 .replace(Some(hall.pods.iter().map(|pod| pod.object.borrow().clone()).collect()));
+            self.workload_pods.replace(
+                hall.simulation.workload.iter().flat_map(ModelWorkload::objects).collect(),
+            );
+            // The events so far are older than that list.
+            self.events.borrow_mut().retain(|(_, it)| !matches!(it, WatchEvent::Workload(_)));
             if hall.setup.triggers != TriggerSet::None {
                 self.triggers.post(Trigger::Cosmetic);
             }
@@ -130,7 +139,7 @@ impl Process {
         }
     }
 
-    fn queue(&self, at: Tick, event: Event) {
+    fn queue(&self, at: Tick, event: WatchEvent) {
         self.events.borrow_mut().push_back((at, event));
         self.event_came.notify_one();
     }
@@ -147,44 +156,55 @@ impl Process {
         }
     }
 
-    fn deliver(&self, event: Event) {
+    fn deliver(&self, event: WatchEvent) {
         let hall = &self.hall;
         let trigger = match event {
-            Event::Sync(index, sync) => {
+            WatchEvent::Sync(index, sync) => {
                 let before = std::mem::replace(&mut self.peers.borrow_mut()[index], sync.clone());
                 if index == hall.index {
                     return self.sync.update(Update::Is(sync));
                 }
                 peer_news(&hall.sync(), Some(&before), Some(&sync), hall.wall_clock())
             }
-            Event::Cluster(cluster) => return self.cluster.update(Update::Is(cluster)),
-            Event::ConfigMap(index, version) => {
+            WatchEvent::Cluster(cluster) => return self.cluster.update(Update::Is(cluster)),
+            WatchEvent::ConfigMap(index, version) => {
                 let update =
-                    version.map_or(Update::Gone, |at| Update::IsAt(at.as_str().to_owned()));
+                    version.map_or(Update::Gone, |at| Update::HasVersion(at.as_str().to_owned()));
                 return self.entries[index].update(update);
             }
-            Event::Subscriber(index, entry) => return self.note_subscriber(index, entry),
-            Event::Pod(index, pod) => self.pods.borrow_mut().as_mut().and_then(|pods| {
+            WatchEvent::Subscriber(index, entry) => return self.note_subscriber(index, entry),
+            WatchEvent::Pod(index, pod) => self.pods.borrow_mut().as_mut().and_then(|pods| {
                 let before = std::mem::replace(&mut pods[index], pod);
                 pod_news(Some(&before), Some(&pods[index]))
             }),
-            Event::Relist => {
+            WatchEvent::Workload(pods) => {
+                self.workload_pods.replace(pods);
+                Some(Trigger::Cosmetic)
+            }
+            WatchEvent::Relist => {
                 self.events.take();
                 let syncs =
-                    hall.simulation.halls().map(|hall| Event::Sync(hall.index, hall.sync()));
+                    hall.simulation.halls().map(|hall| WatchEvent::Sync(hall.index, hall.sync()));
                 let sites = (0..hall.sites.len()).filter_map(|index| hall.event_for(index));
                 let pods = hall
                     .pods
                     .iter()
                     .enumerate()
-                    .map(|(index, pod)| Event::Pod(index, pod.object.borrow().clone()));
-                return syncs.chain(sites).chain(pods).for_each(|event| self.deliver(event));
+                    .map(|(index, pod)| WatchEvent::Pod(index, pod.object.borrow().clone()));
+                let workload =
+                    hall.simulation.workload.iter().map(|it| WatchEvent::Workload(it.objects()));
+                return syncs
+                    .chain(sites)
+                    .chain(pods)
+                    .chain(workload)
+                    .for_each(|event| self.deliver(event));
             }
         };
         trigger.into_iter().for_each(|trigger| self.triggers.post(trigger));
     }
 
-    /// From a watch or a reply, whichever is the newer.
+    /// Caches a subscriber from a watch event or a reply, unless the cached version is as new or
+    /// newer.
     pub fn note_subscriber(&self, index: usize, entry: Option<Rc<Entry>>) {
         let mut held = self.subscribers.borrow_mut();
         let number = |entry: &Rc<Entry>| entry.version.as_str().parse::<u64>().ok();
@@ -196,7 +216,7 @@ impl Process {
         self.triggers.post(Trigger::Changed);
     }
 
-    /// Between two steps of a reconcile, where it may crash or pause.
+    /// Marks a point between two steps of a reconcile, where the process may crash or pause.
     pub async fn cross(&self, boundary: Boundary) {
         let (hall, simulation) = (&self.hall, &self.hall.simulation);
         let fault = match hall.troubles.trap.get() {
@@ -229,7 +249,7 @@ impl Process {
         self.exit();
     }
 
-    /// Kubernetes starts another, unless one is running.
+    /// Ends this process. Like Kubernetes, the simulator then starts another unless one is running.
     pub fn exit(&self) {
         let (hall, simulation) = (self.hall.clone(), &self.hall.simulation);
         self.is_alive.set(false);

@@ -1,4 +1,4 @@
-//! The beginning and the end of a world, and what all its parts use.
+//! Creating and ending a simulation, and the helpers that all its parts use.
 
 use std::{
     cell::{Cell, RefCell},
@@ -10,8 +10,11 @@ use std::{
 use fastrand::Rng;
 
 use super::{
+    api_server::ModelApiServer,
     database::Databases,
+    site::CopySite,
     state::{Hall, HallState, Program, Simulation},
+    workload::{ModelWorkload, REPLICAS},
 };
 use crate::{
     simulate::{
@@ -35,9 +38,12 @@ impl Simulation {
         let setups = scenario.halls.value.iter().map(|setup| setup.value.clone());
         let simulation = Rc::new(Self {
             halls: setups.map(|setup| HallState::new(setup, scenario)).collect(),
+            workload: scenario.subscribers.iter().find_map(|it| {
+                ModelWorkload::of(&it.value, CopySite::subscriber(&it.value, scenario.database))
+            }),
+            api: RefCell::new(ModelApiServer::new(time.clone())),
             time,
             program,
-            api: RefCell::default(),
             databases: RefCell::new(databases),
             rng: RefCell::new(rng),
             rates: Cell::default(),
@@ -48,6 +54,7 @@ impl Simulation {
         });
         simulation.log("database", || simulation.describe_generation(None));
         simulation.halls().for_each(|hall| hall.open(scenario));
+        (0..REPLICAS).for_each(|_| simulation.add_workload_pod());
         Ok(simulation)
     }
 
@@ -78,7 +85,7 @@ impl Simulation {
         Duration::from_millis(self.rng.borrow_mut().u64(range))
     }
 
-    /// Processes and their halls hold one another.
+    /// Drops the processes, to break the reference cycle between them and their halls.
     pub fn end(&self) {
         self.halls.iter().for_each(|hall| drop(hall.processes.take()));
     }

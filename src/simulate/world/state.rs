@@ -12,10 +12,11 @@ use futures::future::LocalBoxFuture;
 use tokio::sync::Notify;
 
 use super::{
-    api_server::ApiServer,
+    api_server::ModelApiServer,
     database::Databases,
     evidence::{Ledger, Witness},
-    site::Site,
+    site::CopySite,
+    workload::ModelWorkload,
 };
 use crate::{
     api::ConnectionSync,
@@ -37,18 +38,19 @@ pub type Program = Rc<dyn Fn(Rc<Process>) -> LocalBoxFuture<'static, ()>>;
 pub struct Simulation {
     pub time: Time,
     pub program: Program,
-    pub api: RefCell<ApiServer>,
+    pub api: RefCell<ModelApiServer>,
     pub databases: RefCell<Databases>,
     pub halls: Vec<HallState>,
+    pub workload: Option<ModelWorkload>,
     pub rng: RefCell<Rng>,
     /// How often faults strike at random, and until when.
     pub rates: Cell<(Rates, Tick)>,
     /// When the last fault so far will have passed.
     pub calm_at: Cell<Tick>,
     pub tally: RefCell<Tally>,
-    /// `None` when nobody will read it.
+    /// `None` when no timeline will be printed.
     pub timeline: Option<RefCell<Timeline>>,
-    /// The first, which ends the run.
+    /// The first broken promise, which ends the run.
     pub violation: RefCell<Option<Violation>>,
 }
 
@@ -62,15 +64,17 @@ pub struct HallState {
     pub setup: HallSetup,
     pub dialect: Dialect,
     /// The operator's status and ConfigMap, if it has an operator, then the listed targets and the subscribers.
-    pub sites: Vec<Site>,
-    pub pods: Vec<Pod>,
+    pub sites: Vec<CopySite>,
+    pub pods: Vec<ModelPod>,
     pub ledger: RefCell<Ledger>,
     pub is_running: Cell<bool>,
     pub processes: RefCell<Vec<Rc<Process>>>,
-    pub operator: Operator,
+    pub operator: ModelOperator,
     pub troubles: Troubles,
-    /// Someone in another namespace who claims to be one of its database's halls.
+    /// A hostile ConnectionSync in another namespace that claims to be a hall of this database.
     pub stranger: RefCell<Option<Rc<ConnectionSync>>>,
+    /// A hall of another database that has the same name.
+    pub namesake: RefCell<Option<Rc<ConnectionSync>>>,
     pub seed: RefCell<Option<Rc<str>>>,
 }
 
@@ -82,13 +86,15 @@ impl Deref for Hall {
     }
 }
 
-pub enum Event {
+pub enum WatchEvent {
     Sync(usize, Rc<ConnectionSync>),
     Cluster(Rc<Cluster>),
-    /// `None` once it is deleted.
+    /// A site's index and its ConfigMap's new version, which is `None` once it is deleted.
     ConfigMap(usize, Option<Version>),
     Subscriber(usize, Option<Rc<Entry>>),
     Pod(usize, Rc<model::Pod>),
+    /// All the pods of the workload.
+    Workload(Vec<Rc<model::Pod>>),
     /// A watch that missed events begins again.
     Relist,
 }
@@ -99,7 +105,7 @@ pub struct Process {
     pub is_leader: Cell<bool>,
     pub is_alive: Cell<bool>,
     pub paused_until: Cell<Tick>,
-    pub events: RefCell<VecDeque<(Tick, Event)>>,
+    pub events: RefCell<VecDeque<(Tick, WatchEvent)>>,
     pub event_came: Notify,
     pub sync: CachedObject<ConnectionSync, Time>,
     pub cluster: CachedObject<Cluster, Time>,
@@ -110,27 +116,29 @@ pub struct Process {
     /// One for each hall.
     pub peers: RefCell<Vec<Rc<ConnectionSync>>>,
     pub pods: RefCell<Option<Vec<Rc<model::Pod>>>>,
-    /// The way that its poll reads through.
+    pub workload_pods: RefCell<Vec<Rc<model::Pod>>>,
+    /// The way in that the process's poller would read through.
     pub following: RefCell<Option<Rc<str>>>,
     pub witness: RefCell<Witness>,
 }
 
 #[derive(Default)]
-pub struct Operator {
+pub struct ModelOperator {
     pub bell: Notify,
-    /// Its own cluster file. v2 fills it once, and then only a forward changes it.
+    /// The operator's private cluster file. v2 fills it once, and after that it changes only when
+    /// the database forwards it to a new string.
     pub file: RefCell<Rc<str>>,
     pub restarts: Cell<u32>,
 }
 
-pub struct Pod {
+pub struct ModelPod {
     pub kind: PodKind,
     /// `None` for a database pod, whose server rewrites its own file.
     pub mount: Option<Mount>,
     pub file: RefCell<Rc<str>>,
     /// As the API server has it.
     pub object: RefCell<Rc<model::Pod>>,
-    /// Its file or its object has changed.
+    /// Notified when the pod's file or its object changes.
     pub changed: Notify,
 }
 
@@ -160,7 +168,7 @@ pub struct Troubles {
     pub events_dropped: Cell<Tick>,
     pub events_delayed: Cell<Tick>,
     pub operator_stalled: Cell<Tick>,
-    /// The next controller to come here pauses, or else crashes.
+    /// The next controller to reach this boundary pauses for the period, or with `None` crashes.
     pub trap: Cell<Option<(Boundary, Option<Period>)>>,
     pub clock_skew: Cell<chrono::TimeDelta>,
 }

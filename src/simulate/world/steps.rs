@@ -115,7 +115,8 @@ impl Simulation {
         format!("{}: {name} is {shown}", cause.unwrap_or("at the start"))
     }
 
-    /// Servers rewrite their files well before the database answers again, and polls hear of it then.
+    /// Spreads a change: servers rewrite their files first, and polls see it once the database
+    /// answers again.
     fn spread(self: &Rc<Self>, answers_in: Duration) {
         let (simulation, answers_at) = (self.clone(), self.now() + answers_in);
         self.time.spawn(async move {
@@ -233,14 +234,23 @@ impl Hall {
                 self.restart_operator(text);
             }
             Step::Accept { database, .. } => {
-                says(&format_args!("sets spec.identity to the database that had {database}"));
+                says(&format_args!("accepts the database that had {database}"));
                 let identity = self.simulation.databases.borrow().generations[index_of(*database)]
                     .answer
                     .identity
                     .clone();
-                self.edit_sync(|sync| sync.spec.identity = identity);
+                self.ledger.borrow_mut().accepted_at = Some(self.simulation.now());
+                self.edit_sync(|sync| {
+                    let word = sync.metadata.resource_version.clone().unwrap_or_default();
+                    sync.metadata
+                        .annotations
+                        .get_or_insert_default()
+                        .insert(annotation::ACCEPTED.into(), word);
+                    sync.spec.identity = identity;
+                });
             }
             Step::Stranger(_) => self.admit_stranger(),
+            Step::Namesake(_) => self.admit_namesake(),
             Step::CheckNow(_) => {
                 says(&"asks for a check");
                 let stamp = self.sync().metadata.resource_version.clone().unwrap_or_default();
@@ -264,7 +274,7 @@ impl Hall {
         trouble.update(|until| until.max(self.simulation.lasting(period.0)));
     }
 
-    /// This hall's operator makes the change, and so is the only one that knows.
+    /// This hall's operator changes the coordinators, so no other hall's operator learns of it.
     fn change_coordinators(&self) -> Result<(), String> {
         let simulation = &self.simulation;
         let own = simulation.databases.borrow().reached_by(&self.operator.file.borrow());

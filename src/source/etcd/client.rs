@@ -5,26 +5,27 @@ use std::time::{Duration, Instant};
 use super::{
     grpc::{CallError, Channel},
     messages::{MemberListRequest, MemberListResponse, RangeRequest, RangeResponse},
-    pool::Pool,
+    pool::ChannelPool,
 };
 use crate::{
     source::credentials::Credentials,
     value::{Endpoint, Roster},
 };
 
-/// A member that is cut off goes on listing the old members, so a poll has it prove its quorum this often.
+/// How often a poll makes a linearizable read. A member that is cut off from the others goes on
+/// listing the old members, and only such a read reveals that.
 const PROOF_PERIOD: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
-pub struct Client(Pool);
+pub struct EtcdClient(ChannelPool);
 
-/// What one member believes, which may be old.
+/// The membership as one member has it locally, which may be out of date.
 pub struct OwnView {
     pub member_id: u64,
     pub roster: Roster,
 }
 
-impl Client {
+impl EtcdClient {
     /// The membership, from a member that has just proved that it has quorum.
     pub async fn agreed_roster(
         &self,
@@ -32,8 +33,9 @@ impl Client {
         credentials: &Credentials,
     ) -> Result<Roster, String> {
         let read = async |channel: &Channel| {
-            // 3.4 ignores `linearizable` on the list. A linearizable range makes the member catch up
-            // with the quorum first, and it does so before it checks the user's right to the key.
+            // etcd 3.4 ignores `linearizable` on MemberList, so a linearizable Range comes first,
+            // which makes the member catch up with the quorum. etcd catches up before it checks the
+            // user's right to the key, so "permission denied" is proof enough.
             let range = RangeRequest { key: b"health".to_vec(), count_only: true };
             let proof = match channel.call::<RangeResponse>("KV/Range", &range).await {
                 Ok(response) => response.header,
@@ -50,8 +52,9 @@ impl Client {
         self.0.with_channel(endpoint, credentials, read).await
     }
 
-    /// The agreed membership, as soon as it may differ from `known`. Meanwhile only the member's own
-    /// view is read, which is one call and troubles no other member.
+    /// Waits until the membership may differ from `known`, or `PROOF_PERIOD` has passed, and then
+    /// reads it with quorum. While it waits it reads only the member's local view, which is one
+    /// call and involves no other member.
     pub async fn poll<'a>(
         &self,
         way: &str,

@@ -63,6 +63,6 @@ impl CredentialFlags {
             ensure!(!bytes.is_empty(), "{} is empty", path.display());
             data.insert(key.to_owned(), bytes);
         }
-        Ok(Credentials::new(data))
+        Ok(Credentials::new(data, "the flags --etcd-cert, --etcd-key and --etcd-cacert"))
     }
 }

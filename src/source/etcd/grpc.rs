@@ -26,9 +26,11 @@ const FRAME_HEADER_BYTES: usize = 5;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {
-    /// etcd's own clients tell its errors apart by their text, since codes are shared.
+    /// etcd answered with an error. Many errors share a gRPC code, so they are told apart by their
+    /// text, as etcd's own clients do.
     #[error("{0}")]
     Refused(String),
+    /// The call failed before etcd answered, or the reply made no sense.
     #[error("{0}")]
     Broken(String),
 }
@@ -70,7 +72,7 @@ impl Channel {
         let uses_tls = transport::uses_tls(endpoint, credentials);
         let (sender, connection) = http2::handshake(TokioExecutor::new(), stream)
             .await
-            .map_err(|error| hung_up(&error, uses_tls))?;
+            .map_err(|error| connection_closed(&error, uses_tls))?;
         let scheme = if uses_tls { "https" } else { "http" };
         let mut channel = Self {
             sender,
@@ -120,14 +122,14 @@ impl Channel {
         }
         let request = request.body(Full::from(frame)).map_err(|error| CallError::broken(&error))?;
         let response = self.sender.clone().send_request(request).await;
-        let response = response.map_err(|error| hung_up(&error, self.uses_tls))?;
+        let response = response.map_err(|error| connection_closed(&error, self.uses_tls))?;
         let (head, body) = response.into_parts();
         let body = Limited::new(body, MAX_REPLY_BYTES)
             .collect()
             .await
             .map_err(|error| CallError::broken(&*error))?;
         // An error with no body comes in the headers.
-        outcome(body.trailers().unwrap_or(&head.headers))?;
+        check_grpc_status(body.trailers().unwrap_or(&head.headers))?;
         let frame = body.to_bytes();
         let payload = frame
             .get(FRAME_HEADER_BYTES..)
@@ -136,8 +138,9 @@ impl Channel {
     }
 }
 
-/// How a close shows depends on timing, and a message that changed each time would churn the status.
-fn hung_up(error: &hyper::Error, uses_tls: bool) -> CallError {
+/// One fixed message for a closed connection. hyper's own error varies with timing, and a message
+/// that changed each time would cause a status write each time.
+fn connection_closed(error: &hyper::Error, uses_tls: bool) -> CallError {
     tracing::debug!(error = error_chain(error), "the connection to etcd ended");
     let hint = if uses_tls {
         "the client certificate may be missing, expired or not trusted"
@@ -147,7 +150,7 @@ fn hung_up(error: &hyper::Error, uses_tls: bool) -> CallError {
     CallError::Broken(format!("it closed the connection; {hint}"))
 }
 
-fn outcome(headers: &HeaderMap) -> Result<(), CallError> {
+fn check_grpc_status(headers: &HeaderMap) -> Result<(), CallError> {
     let text = |name| {
         headers.get(name).map(|value| printable(&String::from_utf8_lossy(value.as_bytes()), 200))
     };

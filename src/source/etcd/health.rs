@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
 use http::{Request, StatusCode};
 use http_body_util::Empty;
 use hyper::client::conn::http1;
 
 use super::{
-    client::{Client, OwnView},
+    client::{EtcdClient, OwnView},
     transport,
 };
 use crate::{
@@ -23,16 +23,17 @@ use crate::{
 };
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(3);
-/// A healthy member has applied a change of membership by then.
+/// How long a healthy member may take to apply a change of membership.
 const TIME_TO_CATCH_UP: Duration = Duration::from_millis(500);
 const MAX_URLS_PROBED: usize = 4;
 
-/// Each probe, and the query that stands in for it before 3.4.29 and 3.5.11.
+/// The path of each probe, and the one to fall back on for etcd before 3.4.29 and 3.5.11.
 const LIVE: [&str; 2] = ["/livez", "/health?serializable=true&exclude=NOSPACE"];
 const READY: [&str; 2] = ["/readyz", "/health?exclude=NOSPACE"];
 
-impl Client {
-    /// `known` keeps the last membership, for the time when nobody has quorum.
+impl EtcdClient {
+    /// Probes every member. `known` keeps the last membership between calls, so that members can
+    /// still be probed when none has quorum. An empty `identity` takes whatever cluster is at `way`.
     pub async fn member_health(
         &self,
         way: &str,
@@ -41,24 +42,26 @@ impl Client {
         known: &mut Option<Roster>,
     ) -> Option<Vec<MemberStatus>> {
         let way = way.parse().ok()?;
-        let members = self.survey(&way, identity, credentials, known).await?;
+        let members = self.probe_members(&way, identity, credentials, known).await?;
         if !members.iter().any(|member| member.view_differs) {
             return Some(members);
         }
-        // The membership may have changed between the two reads.
+        // A member's view differs. The membership may just have changed, so look again before
+        // reporting it.
         tokio::time::sleep(TIME_TO_CATCH_UP).await;
-        self.survey(&way, identity, credentials, known).await
+        self.probe_members(&way, identity, credentials, known).await
     }
 
-    async fn survey(
+    async fn probe_members(
         &self,
         way: &Endpoint,
         identity: &str,
         credentials: &Credentials,
         known: &mut Option<Roster>,
     ) -> Option<Vec<MemberStatus>> {
-        // Another cluster may have taken the address, and must not say where credentials go.
-        let is_ours = |roster: &Roster| roster.identity() == identity;
+        // Another cluster may have taken over the address. Ignore its members, or the credentials
+        // would be sent to them.
+        let is_ours = |roster: &Roster| identity.is_empty() || roster.identity() == identity;
         let agreed = self.agreed_roster(way, credentials).await.ok().filter(is_ours);
         if agreed.is_some() {
             known.clone_from(&agreed);
@@ -67,74 +70,94 @@ impl Client {
                 self.own_view(way, credentials).await.ok().map(|view| view.roster).filter(is_ours);
         }
         let members = known.as_ref()?.members.iter();
-        Some(join_all(members.map(|m| self.examine(m, agreed.as_ref(), credentials))).await)
+        Some(join_all(members.map(|m| self.health_of(m, agreed.as_ref(), credentials))).await)
     }
 
     /// A member is as healthy as the best of its client URLs.
-    async fn examine(
+    async fn health_of(
         &self,
         member: &Member,
         agreed: Option<&Roster>,
         credentials: &Credentials,
     ) -> MemberStatus {
         let urls: Vec<_> = member.client_endpoints().take(MAX_URLS_PROBED).collect();
-        let signs = join_all(urls.iter().map(|url| self.signs(url, credentials))).await;
-        let verdicts = signs.into_iter().map(|signs| judge(member, agreed, signs));
+        let results = join_all(urls.iter().map(|url| self.probe_url(url, credentials))).await;
+        let verdicts = results.into_iter().map(|results| judge(member, agreed, results));
         verdicts.min_by_key(|status| (!status.ready, !status.live)).unwrap_or_else(|| {
             let why = if member.has_started() {
                 "it has no client URL to dial"
             } else {
                 "it has not started"
             };
-            down(member, why.to_owned())
+            status_when_down(member, why.to_owned())
         })
     }
 
-    async fn signs(&self, endpoint: &Endpoint, credentials: &Credentials) -> Signs {
+    async fn probe_url(&self, endpoint: &Endpoint, credentials: &Credentials) -> ProbeResults {
         let (live, mut ready, view) = futures::join!(
             probe(endpoint, credentials, LIVE),
             probe(endpoint, credentials, READY),
             self.own_view(endpoint, credentials)
         );
         // With --listen-client-http-urls, the advertised port speaks only gRPC.
-        if matches!(ready, Err(Fault::NoProbe(_))) && view.is_ok() {
-            ready =
-                self.agreed_roster(endpoint, credentials).await.map(drop).map_err(Fault::Failed);
+        if matches!(ready, Err(ProbeError::NoProbe(_))) && view.is_ok() {
+            ready = self
+                .agreed_roster(endpoint, credentials)
+                .await
+                .map(drop)
+                .map_err(ProbeError::Failed);
         }
-        let ready = ready.map_err(|(Fault::Failed(why) | Fault::NoProbe(why))| why);
-        Signs { is_live: live.is_ok(), ready, view: view.ok() }
+        let ready = ready.map_err(|(ProbeError::Failed(why) | ProbeError::NoProbe(why))| why);
+        let is_silent = live.is_err() && view.is_err();
+        let tls_fault =
+            OptionFuture::from(is_silent.then(|| transport::tls_fault(endpoint, credentials)));
+        ProbeResults {
+            is_live: live.is_ok(),
+            ready,
+            view: view.ok(),
+            tls_fault: tls_fault.await.flatten(),
+        }
     }
 }
 
 /// What one client URL showed.
-struct Signs {
+struct ProbeResults {
     is_live: bool,
     ready: Result<(), String>,
     view: Option<OwnView>,
+    tls_fault: Option<String>,
 }
 
-fn down(member: &Member, why: String) -> MemberStatus {
+fn status_when_down(member: &Member, why: String) -> MemberStatus {
     MemberStatus {
         id: format!("{:x}", member.id),
         name: printable(&member.name, 100),
+        url: member
+            .client_endpoints()
+            .next()
+            .map(|it| printable(&it.to_string(), 300))
+            .unwrap_or_default(),
         learner: member.is_learner,
         message: Some(why),
         ..MemberStatus::default()
     }
 }
 
-fn judge(member: &Member, agreed: Option<&Roster>, signs: Signs) -> MemberStatus {
-    let Signs { is_live, mut ready, view } = signs;
+fn judge(member: &Member, agreed: Option<&Roster>, results: ProbeResults) -> MemberStatus {
+    let ProbeResults { is_live, mut ready, view, tls_fault } = results;
+    if let Some(why) = tls_fault {
+        return MemberStatus { unknown: true, ..status_when_down(member, why) };
+    }
     if let Some(other) = view.as_ref().filter(|view| view.member_id != member.id) {
         let (id, cluster) = (other.member_id, other.roster.cluster_id);
-        return down(
+        return status_when_down(
             member,
             format!("member {id:x} of cluster {cluster:x} answers at its address"),
         );
     }
     // Old releases ignore `serializable`, but a member that lists its peers is alive.
     let live = is_live || view.is_some();
-    // Only newer releases say so themselves.
+    // A learner is never ready, but only newer releases fail their own probe for that.
     if member.is_learner && live {
         ready = Err("it is a learner, and serves no clients until it is promoted".to_owned());
     }
@@ -148,11 +171,11 @@ fn judge(member: &Member, agreed: Option<&Roster>, signs: Signs) -> MemberStatus
         ready: ready.is_ok(),
         view_differs: difference.is_some(),
         message: difference.or(ready.err()),
-        ..down(member, String::new())
+        ..status_when_down(member, String::new())
     }
 }
 
-enum Fault {
+enum ProbeError {
     Failed(String),
     NoProbe(String),
 }
@@ -161,20 +184,20 @@ async fn probe(
     endpoint: &Endpoint,
     credentials: &Credentials,
     paths: [&str; 2],
-) -> Result<(), Fault> {
+) -> Result<(), ProbeError> {
     for path in paths {
         let name = path.split('?').next().unwrap_or(path);
         let status =
             tokio::time::timeout(PROBE_DEADLINE, get(endpoint, credentials, path)).await.map_err(
-                |_| Fault::Failed(format!("{name} gave no answer within {PROBE_DEADLINE:?}")),
+                |_| ProbeError::Failed(format!("{name} gave no answer within {PROBE_DEADLINE:?}")),
             )?;
-        match status.map_err(Fault::NoProbe)? {
+        match status.map_err(ProbeError::NoProbe)? {
             StatusCode::OK => return Ok(()),
             StatusCode::NOT_FOUND => {}
-            other => return Err(Fault::Failed(format!("{name} answers {other}"))),
+            other => return Err(ProbeError::Failed(format!("{name} answers {other}"))),
         }
     }
-    Err(Fault::NoProbe("it serves no health probe".to_owned()))
+    Err(ProbeError::NoProbe("it serves no health probe".to_owned()))
 }
 
 async fn get(

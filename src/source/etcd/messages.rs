@@ -39,11 +39,11 @@ pub struct MemberListResponse {
     #[prost(message, optional, tag = "1")]
     pub header: Option<ResponseHeader>,
     #[prost(message, repeated, tag = "2")]
-    members: Vec<Member>,
+    members: Vec<MemberMessage>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-struct Member {
+struct MemberMessage {
     #[prost(uint64, tag = "1")]
     id: u64,
     #[prost(string, tag = "2")]
@@ -79,7 +79,7 @@ impl MemberListResponse {
             return Err(format!("it lists over {MAX_MEMBERS} members"));
         }
         let members = self.members.into_iter().map(
-            |Member { id, name, peer_urls, client_urls, is_learner }| value::Member {
+            |MemberMessage { id, name, peer_urls, client_urls, is_learner }| value::Member {
                 id,
                 name,
                 peer_urls,
@@ -87,6 +87,6 @@ impl MemberListResponse {
                 is_learner,
             },
         );
-        Ok(Roster::new(cluster_id.ok_or("it names no cluster ID")?, members.collect()))
+        Ok(Roster::new(cluster_id.ok_or("it names no cluster ID, as etcd's grpc-proxy does not; name the members themselves")?, members.collect()))
     }
 }

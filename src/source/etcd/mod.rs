@@ -8,6 +8,7 @@ mod messages;
 mod pool;
 mod transport;
 
-pub use client::Client;
+pub use client::EtcdClient;
 pub use flags::CredentialFlags;
 pub use transport::resolve;
+pub use transport::tls_fault;

@@ -4,22 +4,32 @@ use std::{
     io,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     sync::Arc,
+    time::Duration,
 };
 
 use hyper_util::rt::TokioIo;
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite},
     net::TcpStream,
 };
 use tokio_rustls::{
     TlsConnector,
     rustls::{
-        self, CertificateError, ClientConfig, RootCertStore,
+        self, ClientConfig, RootCertStore,
         pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
     },
 };
 
-use crate::{source::credentials::Credentials, value::Endpoint};
+use crate::{
+    source::{
+        certificates::{TlsFault, crypto_provider},
+        credentials::Credentials,
+    },
+    value::Endpoint,
+};
+
+/// How long a server has to refuse a certificate.
+const VERDICT_DEADLINE: Duration = Duration::from_secs(2);
 
 pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
@@ -55,27 +65,57 @@ pub async fn connect(
     if !uses_tls(endpoint, credentials) {
         return Ok(TokioIo::new(Box::new(tcp)));
     }
-    let mut config = tls_config(credentials)
-        .map_err(|error| format!("the TLS settings are unusable: {error:#}"))?;
-    config.alpn_protocols = vec![protocol.into()];
     let name = ServerName::try_from(endpoint.host.clone())
         .map_err(|error| format!("TLS fails: {error}"))?;
-    let tls = TlsConnector::from(Arc::new(config)).connect(name, tcp).await;
-    Ok(TokioIo::new(Box::new(tls.map_err(|error| explain(&error))?)))
+    let tls = tls_connector(credentials, protocol)?.connect(name, tcp).await;
+    Ok(TokioIo::new(Box::new(tls.map_err(|error| explain(&error, credentials))?)))
 }
 
-fn explain(error: &io::Error) -> String {
-    let hint = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-        Some(rustls::Error::AlertReceived(_)) => {
-            "; the client certificate may be missing, expired or not trusted"
+fn explain(error: &io::Error, credentials: &Credentials) -> String {
+    match (fault_in(error), error.get_ref().and_then(|inner| inner.downcast_ref())) {
+        (Some(fault), _) => fault.explain(credentials),
+        (None, Some(rustls::Error::InvalidMessage(_)) | None) => {
+            format!("TLS fails: {error}; it may expect plain http")
         }
-        Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
-            "; ca.crt must hold the authority that signed etcd's certificate"
-        }
-        Some(rustls::Error::InvalidMessage(_)) | None => "; it may expect plain http",
-        Some(_) => "",
+        (None, Some(_)) => format!("TLS fails: {error}"),
+    }
+}
+
+fn fault_in(error: &io::Error) -> Option<TlsFault> {
+    match error.get_ref()?.downcast_ref()? {
+        rustls::Error::AlertReceived(alert) => Some(TlsFault::OursRefused(format!("{alert:?}"))),
+        rustls::Error::InvalidCertificate(why) => Some(TlsFault::TheirsRefused(why.to_string())),
+        _ => None,
+    }
+}
+
+/// Why no TLS connection can be made to a member that is listening. Under TLS 1.3 its refusal of our
+/// certificate comes after the handshake, where an HTTP client sees only a closed connection.
+pub async fn tls_fault(endpoint: &Endpoint, credentials: &Credentials) -> Option<String> {
+    let attempt = async {
+        let tcp = TcpStream::connect(&*resolve(endpoint).await.ok()?).await.ok()?;
+        let connector = match tls_connector(credentials, "h2") {
+            Ok(connector) => connector,
+            Err(why) => return Some(why),
+        };
+        let name = ServerName::try_from(endpoint.host.clone()).ok()?;
+        let error = match connector.connect(name, tcp).await {
+            Ok(mut tls) => tls.read_u8().await.err()?,
+            Err(error) => error,
+        };
+        Some(fault_in(&error)?.explain(credentials))
     };
-    format!("TLS fails: {error}{hint}")
+    if !uses_tls(endpoint, credentials) {
+        return None;
+    }
+    tokio::time::timeout(VERDICT_DEADLINE, attempt).await.ok()?
+}
+
+fn tls_connector(credentials: &Credentials, protocol: &str) -> Result<TlsConnector, String> {
+    let mut config = tls_config(credentials)
+        .map_err(|error| format!("TLS cannot be used with {}: {error:#}", credentials.origin()))?;
+    config.alpn_protocols = vec![protocol.into()];
+    Ok(Arc::new(config).into())
 }
 
 fn tls_config(credentials: &Credentials) -> anyhow::Result<ClientConfig> {
@@ -97,9 +137,7 @@ fn tls_config(credentials: &Credentials) -> anyhow::Result<ClientConfig> {
         certificates(Credentials::CA)?
             .unwrap_or_else(|| rustls_native_certs::load_native_certs().certs),
     );
-    #[expect(deprecated, reason = "ring has no post-quantum exchange, but is what kube uses here")]
-    let provider = rustls::crypto::ring::default_provider();
-    let builder = ClientConfig::builder_with_provider(provider.into())
+    let builder = ClientConfig::builder_with_provider(crypto_provider().into())
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots);
     let Some(chain) = certificates(Credentials::CERTIFICATE)? else {

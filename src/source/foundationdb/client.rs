@@ -20,19 +20,19 @@ use super::{
     installed,
     keys::Keys,
     library::{Library, LibraryError},
-    limit::{Limit, Priority},
+    limit::{Priority, ProcessLimit},
     output::Status,
     release::Release,
-    sandbox::Identity,
+    sandbox::ClientIdentity,
 };
 use crate::{
     model::Reply,
-    source::{credentials::Credentials, observation::Observation},
-    support::text::printable,
+    source::{certificates::TlsFault, credentials::Credentials, observation::Observation},
+    support::text::some_of,
     value::Format,
 };
 
-/// How a reply names the client library.
+/// The value of `Reply::client` when the client library answered.
 pub const LIBRARY: &str = "libfdb_c";
 /// A library of the wrong version only times out, so after this long `fdbcli` is asked as well.
 const LIBRARY_HEAD_START: Duration = Duration::from_millis(2500);
@@ -40,9 +40,10 @@ const LIBRARY_HEAD_START: Duration = Duration::from_millis(2500);
 pub struct Client {
     library: Option<Library>,
     log_group: Rc<str>,
-    limit: Limit,
-    /// For a running version: the `fdbcli` that last answered in place of that version's own.
-    substitutes: RefCell<HashMap<Option<Release>, Fdbcli>>,
+    limit: ProcessLimit,
+    /// For each server release whose own `fdbcli` failed: the one that answered instead, and is
+    /// tried first from then on.
+    fallbacks: RefCell<HashMap<Option<Release>, Fdbcli>>,
 }
 
 impl Client {
@@ -50,8 +51,8 @@ impl Client {
         Self {
             library: (!flags.no_client_library).then(Library::default),
             log_group: flags.fdb_log_group.as_str().into(),
-            limit: Limit::default(),
-            substitutes: RefCell::default(),
+            limit: ProcessLimit::default(),
+            fallbacks: RefCell::default(),
         }
     }
 
@@ -63,17 +64,19 @@ impl Client {
         pods: &'a [InPod],
     ) -> Session<'a> {
         let identity =
-            Identity { credentials: credentials.clone(), log_group: self.log_group.clone() };
+            ClientIdentity { credentials: credentials.clone(), log_group: self.log_group.clone() };
         Session { client: self, release, identity, priority, pods }
     }
 }
 
+/// The shared client, with one hall's release and credentials.
 pub struct Session<'a> {
     client: &'a Client,
     release: Option<Release>,
-    identity: Identity,
+    identity: ClientIdentity,
     priority: &'a Cell<Priority>,
-    /// If there are any, their fdbcli is the only client.
+    /// The database's pods, for `check --exec`. If there are any, only the fdbcli inside them is
+    /// used.
     pods: &'a [InPod],
 }
 
@@ -110,6 +113,9 @@ impl Session<'_> {
         }
     }
 
+    /// Reads every `period`, and returns when the answer is no longer `way` or some seconds have
+    /// passed. `None` if there is no client library: starting fdbcli that often would cost too
+    /// much.
     pub async fn poll(&self, way: &str, period: Duration) -> Option<Result<Reply, String>> {
         match self.ask_library(way, Some(period)).await {
             Err(LibraryError::Unavailable(_)) => None,
@@ -129,7 +135,8 @@ impl Session<'_> {
         reply(keys, LIBRARY).map_err(LibraryError::NoAnswer)
     }
 
-    /// The running version's `fdbcli` first. Status can lag behind an upgrade, so then all the others.
+    /// Tries the `fdbcli` of the servers' release, and if that fails all the others. The release
+    /// comes from the FoundationDBCluster's status, which can lag behind an upgrade.
     async fn ask_fdbcli(&self, way: &str, why_not_library: &str) -> Result<Reply, String> {
         let (first, others) = self.binaries()?;
         let read = async |fdbcli: &Fdbcli| {
@@ -142,14 +149,15 @@ impl Session<'_> {
                 let attempts = others
                     .iter()
                     .map(|other| Box::pin(read(other).map_ok(move |keys| (other, keys))));
-                let ((substitute, keys), _) = select_ok(attempts).await.map_err(|_| error)?;
-                self.client.substitutes.borrow_mut().insert(self.release, substitute.clone());
-                return reply(keys, &format!("{substitute} ({why_not_library})"));
+                let ((fallback, keys), _) = select_ok(attempts).await.map_err(|_| error)?;
+                self.client.fallbacks.borrow_mut().insert(self.release, fallback.clone());
+                return reply(keys, &format!("{fallback} ({why_not_library})"));
             }
         };
         reply(keys, &format!("{first} ({why_not_library})"))
     }
 
+    /// The `fdbcli` to try first, and the others.
     fn binaries(&self) -> Result<(Fdbcli, Vec<Fdbcli>), String> {
         let in_pod = |pod: &InPod| Fdbcli {
             path: "fdbcli".into(),
@@ -161,10 +169,10 @@ impl Session<'_> {
         } else {
             self.pods.iter().map(in_pod).collect()
         };
-        let substitute = self.client.substitutes.borrow().get(&self.release).cloned();
+        let fallback = self.client.fallbacks.borrow().get(&self.release).cloned();
         all.sort_by_key(|binary| {
             (
-                Some(binary) != substitute.as_ref(),
+                Some(binary) != fallback.as_ref(),
                 binary.release != self.release,
                 binary.release.is_some(),
             )
@@ -174,20 +182,27 @@ impl Session<'_> {
         Ok((all.next().ok_or(missing)?, all.collect()))
     }
 
-    /// Dead coordinators, a lost quorum, a wrong certificate and a wrong version all just time out.
+    /// Explains why `way` gave no answer, from `status json`. The read itself cannot: dead
+    /// coordinators, a lost quorum, a wrong certificate and a wrong version all just time out.
     pub async fn diagnose(&self, way: &str) -> Option<String> {
         let (fdbcli, _) = self.binaries().ok()?;
-        let both = join(fdbcli.status(way, &self.identity, true), fdbcli.release(&self.identity));
+        let traced_status = || fdbcli.status(way, &self.identity, true);
+        let both = join(traced_status(), fdbcli.release(&self.identity));
         let (status, client_release) = self.client.limit.run(Priority::Low, both).await;
-        let status = status.ok()?;
+        let mut status = status.ok()?;
+        // After two failed handshakes, such as the read's, a server drops that client's connections
+        // for 9 s. Only once that is over does it say again what is wrong.
+        for _ in 0..2 {
+            if status.tls_fault == Some(TlsFault::Dropped) {
+                status = self.client.limit.run(Priority::Low, traced_status()).await.ok()?;
+            }
+        }
         let (reachable, total) = (status.reachable_coordinators(), status.coordinators());
         let mismatch =
             client_release.zip(self.release).filter(|(client, servers)| client != servers);
-        Some(if let Some(failure) = &status.tls_failure {
-            format!(
-                "TLS fails ({}); check the CA, the certificate and verify-peers",
-                printable(failure, 100)
-            )
+        // One coordinator with a bad certificate is not the cause while a quorum is reachable.
+        Some(if let Some(fault) = status.tls_fault.as_ref().filter(|_| reachable * 2 <= total) {
+            fault.explain(&self.identity.credentials)
         } else if let Some((client, servers)) = mismatch {
             format!(
                 "the cluster runs version {servers}, and the only fdbcli at hand is version {client}"
@@ -197,7 +212,8 @@ impl Session<'_> {
         } else if reachable == 0 {
             format!("no coordinator is reachable (0 of {total})")
         } else if reachable * 2 <= total {
-            format!("there is no quorum: {reachable} of {total} coordinators are reachable")
+            let (down, names) = (total - reachable, some_of(status.unreachable_coordinators(), 9));
+            format!("no quorum: {down} of {total} coordinators are down ({names})")
         } else {
             format!(
                 "{reachable} of {total} coordinators are reachable, but no database answers to this string"

@@ -17,20 +17,21 @@ use super::{
     keys::Keys,
     output::{self, Status},
     release::Release,
-    sandbox::{Confined, Identity, Sandbox},
+    sandbox::{ClientIdentity, Sandbox, SandboxedProcess},
 };
 use crate::source::deadline::READ_DEADLINE;
 
-/// `\xff\xff/connection_string` would only echo the client's own file, so this reads the system key.
-/// It is lock-aware, or a locked database refuses it, and takes the ID in the same transaction.
+/// The script that reads the connection string and the cluster ID, in one transaction. It reads a
+/// system key, because `\xff\xff/connection_string` only echoes the client's own file. It is
+/// lock-aware, because a locked database would refuse it otherwise.
 const READ: &str = "option on READ_SYSTEM_KEYS; option on READ_LOCK_AWARE; \
     option on PRIORITY_SYSTEM_IMMEDIATE; begin; get \\xff/coordinators; get \\xff/clusterIdKey";
 
-/// With coordinators away, `status json` needs five seconds to say so.
+/// When coordinators are unreachable, `status json` takes five seconds to report that.
 const STATUS_DEADLINE: Duration = Duration::from_secs(10);
 /// fdbcli is killed this long after its own time-out should have ended it.
 const GRACE: Duration = Duration::from_secs(1);
-/// The status of a cluster with thousands of processes fits.
+/// Enough for the `status json` of a cluster with thousands of processes.
 const MAX_OUTPUT_BYTES: u64 = 32 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,7 +39,7 @@ pub struct Fdbcli {
     pub path: PathBuf,
     /// Known from its directory's name; not known for the one on `PATH`.
     pub release: Option<Release>,
-    /// Where it runs, if not here.
+    /// The pod in which it runs, or `None` for a local process.
     pub pod: Option<InPod>,
 }
 
@@ -52,46 +53,49 @@ impl fmt::Display for Fdbcli {
     }
 }
 
-struct Ended {
+struct FinishedRun {
     status: ExitStatus,
     stdout: String,
     stderr: String,
-    process: Confined,
+    process: SandboxedProcess,
 }
 
 impl Fdbcli {
-    pub async fn read(&self, way: &str, identity: &Identity) -> Result<Keys, String> {
-        let ended = self.exec(way, READ, READ_DEADLINE, identity, false).await?;
-        if ended.status.success() {
-            output::keys(&ended.stdout)
+    pub async fn read(&self, way: &str, identity: &ClientIdentity) -> Result<Keys, String> {
+        let finished = self.exec(way, READ, READ_DEADLINE, identity, false).await?;
+        if finished.status.success() {
+            output::keys(&finished.stdout)
         } else {
-            let of_kubectl = self.pod.as_ref().and_then(|pod| pod.failure(&ended.stderr));
-            Err(of_kubectl
-                .unwrap_or_else(|| output::failure(ended.status, &ended.stderr, READ_DEADLINE)))
+            let kubectl_failure = self.pod.as_ref().and_then(|pod| pod.failure(&finished.stderr));
+            Err(kubectl_failure.unwrap_or_else(|| {
+                output::failure(finished.status, &finished.stderr, READ_DEADLINE)
+            }))
         }
     }
 
-    /// Only the trace log tells a TLS failure from dead coordinators.
+    /// Runs `status json`. With `trace_tls` it also reads fdbcli's trace log, which is the only
+    /// place where a TLS failure looks different from dead coordinators.
     pub async fn status(
         &self,
         way: &str,
-        identity: &Identity,
+        identity: &ClientIdentity,
         trace_tls: bool,
     ) -> Result<Status, String> {
         let trace = trace_tls && way.contains(":tls") && self.pod.is_none();
-        let ended = self.exec(way, "status json", STATUS_DEADLINE, identity, trace).await?;
-        let log = if trace { trace_log(ended.process.sandbox.path()) } else { String::new() };
-        Status::parse(&ended.stdout, &ended.stderr, &log)
+        let finished = self.exec(way, "status json", STATUS_DEADLINE, identity, trace).await?;
+        let log = if trace { trace_log(finished.process.sandbox.path()) } else { String::new() };
+        Status::parse(&finished.stdout, &finished.stderr, &log)
     }
 
-    pub async fn release(&self, identity: &Identity) -> Option<Release> {
+    pub async fn release(&self, identity: &ClientIdentity) -> Option<Release> {
         if self.release.is_some() || self.pod.is_some() {
             return self.release;
         }
         let mut command = Command::new(&self.path);
         command.arg("--version");
-        let ended = self.run(Sandbox::new().ok()?, command, READ_DEADLINE, identity).await.ok()?;
-        ended.stdout.split_whitespace().find_map(Release::parse)
+        let finished =
+            self.run(Sandbox::new().ok()?, command, READ_DEADLINE, identity).await.ok()?;
+        finished.stdout.split_whitespace().find_map(Release::parse)
     }
 
     async fn exec(
@@ -99,11 +103,11 @@ impl Fdbcli {
         way: &str,
         script: &str,
         deadline: Duration,
-        identity: &Identity,
+        identity: &ClientIdentity,
         trace: bool,
-    ) -> Result<Ended, String> {
-        let unprepared = |error| format!("no private cluster file could be made: {error}");
-        let sandbox = Sandbox::new().map_err(unprepared)?;
+    ) -> Result<FinishedRun, String> {
+        let no_cluster_file = |error| format!("no private cluster file could be made: {error}");
+        let sandbox = Sandbox::new().map_err(no_cluster_file)?;
         let seconds = deadline.as_secs().to_string();
         let arguments = ["--timeout", &seconds, "--exec", script];
         if let Some(pod) = &self.pod {
@@ -112,7 +116,7 @@ impl Fdbcli {
             return self.run(sandbox, command, deadline + in_pod::OVERHEAD, identity).await;
         }
         let cluster_file = sandbox.path().join("fdb.cluster");
-        fs::write(&cluster_file, way).map_err(unprepared)?;
+        fs::write(&cluster_file, way).map_err(no_cluster_file)?;
         let mut command = Command::new(&self.path);
         command.arg("-C").arg(&cluster_file).args(arguments);
         if trace {
@@ -126,27 +130,29 @@ impl Fdbcli {
         sandbox: Sandbox,
         mut command: Command,
         deadline: Duration,
-        identity: &Identity,
-    ) -> Result<Ended, String> {
+        identity: &ClientIdentity,
+    ) -> Result<FinishedRun, String> {
         command.stdin(Stdio::null()).stderr(Stdio::piped());
         let mut process = sandbox
             .spawn(command, identity)
             .map_err(|error| format!("{self} cannot start: {error}"))?;
         let child = &mut process.child;
         let finish = async {
-            let (stdout, stderr) =
-                futures::try_join!(drain(child.stdout.take()), drain(child.stderr.take()))?;
+            let (stdout, stderr) = futures::try_join!(
+                read_bounded(child.stdout.take()),
+                read_bounded(child.stderr.take())
+            )?;
             io::Result::Ok((child.wait().await?, stdout, stderr))
         };
         match tokio::time::timeout(deadline + GRACE, finish).await {
-            Ok(Ok((status, stdout, stderr))) => Ok(Ended { status, stdout, stderr, process }),
+            Ok(Ok((status, stdout, stderr))) => Ok(FinishedRun { status, stdout, stderr, process }),
             Ok(Err(error)) => Err(format!("{self} was killed: {error}")),
             Err(_) => Err(format!("{self} hung past its time-out of {deadline:?}, and was killed")),
         }
     }
 }
 
-async fn drain(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<String> {
+async fn read_bounded(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<String> {
     let mut bytes = Vec::new();
     if let Some(pipe) = pipe {
         pipe.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes).await?;

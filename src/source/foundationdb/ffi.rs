@@ -23,7 +23,7 @@ const MAX_RETRY_DELAY: c_int = 502;
 const READ_LOCK_AWARE: c_int = 702;
 const RETRY_DELAY_MILLISECONDS: i64 = 20;
 
-type Handle = *mut c_void;
+type RawHandle = *mut c_void;
 type Code = c_int;
 
 macro_rules! c_api {
@@ -48,17 +48,17 @@ c_api! {
     fdb_setup_network() -> Code;
     fdb_run_network() -> Code;
     fdb_stop_network() -> Code;
-    fdb_create_database(*const c_char, *mut Handle) -> Code;
-    fdb_database_destroy(Handle);
-    fdb_database_create_transaction(Handle, *mut Handle) -> Code;
-    fdb_transaction_destroy(Handle);
-    fdb_transaction_set_option(Handle, c_int, *const u8, c_int) -> Code;
-    fdb_transaction_get(Handle, *const u8, c_int, c_int) -> Handle;
-    fdb_transaction_on_error(Handle, Code) -> Handle;
-    fdb_future_block_until_ready(Handle) -> Code;
-    fdb_future_get_error(Handle) -> Code;
-    fdb_future_get_value(Handle, *mut c_int, *mut *const u8, *mut c_int) -> Code;
-    fdb_future_destroy(Handle);
+    fdb_create_database(*const c_char, *mut RawHandle) -> Code;
+    fdb_database_destroy(RawHandle);
+    fdb_database_create_transaction(RawHandle, *mut RawHandle) -> Code;
+    fdb_transaction_destroy(RawHandle);
+    fdb_transaction_set_option(RawHandle, c_int, *const u8, c_int) -> Code;
+    fdb_transaction_get(RawHandle, *const u8, c_int, c_int) -> RawHandle;
+    fdb_transaction_on_error(RawHandle, Code) -> RawHandle;
+    fdb_future_block_until_ready(RawHandle) -> Code;
+    fdb_future_get_error(RawHandle) -> Code;
+    fdb_future_get_value(RawHandle, *mut c_int, *mut *const u8, *mut c_int) -> Code;
+    fdb_future_destroy(RawHandle);
 }
 
 fn check(code: Code) -> Result<(), Code> {
@@ -70,27 +70,28 @@ fn length(bytes: &[u8]) -> c_int {
 }
 
 /// A handle, and the call that frees it.
-struct Owned(Handle, unsafe extern "C" fn(Handle));
+struct OwnedHandle(RawHandle, unsafe extern "C" fn(RawHandle));
 
 // SAFETY: the C API lets any thread use any handle.
-unsafe impl Send for Owned {}
+unsafe impl Send for OwnedHandle {}
 // SAFETY: as above; the only shared one is a database, which is thread-safe.
-unsafe impl Sync for Owned {}
+unsafe impl Sync for OwnedHandle {}
 
-impl Drop for Owned {
+impl Drop for OwnedHandle {
     fn drop(&mut self) {
         // SAFETY: the handle is live, and this is its only owner.
         unsafe { (self.1)(self.0) }
     }
 }
 
-pub struct Client {
+pub struct LibraryApi {
     api: Api,
     network: Mutex<Option<JoinHandle<Code>>>,
 }
 
-impl Client {
-    /// Once in a process. The first library leads, and the others serve other database versions.
+impl LibraryApi {
+    /// Loads and starts the library. Call it only once in a process. The first path is loaded here,
+    /// and that library loads the others, to reach databases of other releases.
     pub fn start(libraries: &[PathBuf]) -> Result<&'static Self, String> {
         let (first, others) = libraries.split_first().ok_or("no libfdb_c was named")?;
         // SAFETY: the file is FoundationDB's client, and is leaked so that it is never unloaded.
@@ -129,7 +130,7 @@ impl Client {
         Ok(client)
     }
 
-    /// The process must not exit under a running network thread.
+    /// Stops the network thread. Call it before the process exits, or the library may crash.
     pub fn stop(&self) {
         // SAFETY: the network is running.
         if unsafe { (self.api.fdb_stop_network)() } == 0
@@ -139,14 +140,17 @@ impl Client {
         }
     }
 
-    pub fn open(&'static self, cluster_file: &Path) -> Result<Database, String> {
+    pub fn open(&'static self, cluster_file: &Path) -> Result<DatabaseHandle, String> {
         let path =
             CString::new(cluster_file.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
         let mut handle = ptr::null_mut();
         // SAFETY: both pointers are valid for the call.
         check(unsafe { (self.api.fdb_create_database)(path.as_ptr(), &raw mut handle) })
             .map_err(|code| self.describe(code))?;
-        Ok(Database { client: self, handle: Owned(handle, self.api.fdb_database_destroy) })
+        Ok(DatabaseHandle {
+            client: self,
+            handle: OwnedHandle(handle, self.api.fdb_database_destroy),
+        })
     }
 
     fn describe(&self, code: Code) -> String {
@@ -158,15 +162,15 @@ impl Client {
     }
 }
 
-pub struct Database {
-    client: &'static Client,
-    handle: Owned,
+pub struct DatabaseHandle {
+    client: &'static LibraryApi,
+    handle: OwnedHandle,
 }
 
 pub type Values = [Option<Vec<u8>>; 2];
 
-impl Database {
-    /// Both keys, in one new transaction that waits through a recovery until `deadline`.
+impl DatabaseHandle {
+    /// Reads both keys in one transaction. It retries, as during a recovery, until `deadline`.
     pub fn read_system_keys(&self, keys: [&[u8]; 2], deadline: Duration) -> Result<Values, String> {
         self.transact(keys, deadline).map_err(|code| self.client.describe(code))
     }
@@ -185,7 +189,7 @@ impl Database {
         // SAFETY: every handle is live and owned, and every buffer outlives the call that reads it.
         unsafe {
             check((api.fdb_database_create_transaction)(self.handle.0, &raw mut handle))?;
-            let transaction = Owned(handle, api.fdb_transaction_destroy);
+            let transaction = OwnedHandle(handle, api.fdb_transaction_destroy);
             // The time-out spans the retries, and ends this loop with an error that is not retried.
             loop {
                 for (option, value) in options {
@@ -197,7 +201,7 @@ impl Database {
                     ))?;
                 }
                 let get = |key: &[u8]| {
-                    Owned(
+                    OwnedHandle(
                         (api.fdb_transaction_get)(transaction.0, key.as_ptr(), length(key), 0),
                         api.fdb_future_destroy,
                     )
@@ -206,7 +210,7 @@ impl Database {
                     [Ok(first), Ok(second)] => return Ok([first, second]),
                     [Err(code), _] | [_, Err(code)] => code,
                 };
-                let retry = Owned(
+                let retry = OwnedHandle(
                     (api.fdb_transaction_on_error)(transaction.0, code),
                     api.fdb_future_destroy,
                 );
@@ -218,7 +222,7 @@ impl Database {
 
     /// # Safety
     /// `future` must come from `fdb_transaction_get`.
-    unsafe fn value_of(&self, future: &Owned) -> Result<Option<Vec<u8>>, Code> {
+    unsafe fn value_of(&self, future: &OwnedHandle) -> Result<Option<Vec<u8>>, Code> {
         let api = &self.client.api;
         let (mut present, mut bytes, mut count) = (0, ptr::null(), 0);
         // SAFETY: the value belongs to the future, which is alive until it has been copied.

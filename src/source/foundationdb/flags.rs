@@ -1,9 +1,9 @@
 //! The flags of every command that starts FoundationDB's clients.
 
-/// The one group that the operator ignores by default when it looks for clients that an upgrade
-/// would leave behind.
+/// The operator defers an upgrade while any client lacks the new version, unless the client is in a
+/// log group that the operator ignores. By default it ignores only this one.
 const OPERATORS_LOG_GROUP: &str = "fdb-kubernetes-operator";
-/// The longest that the operator's `ignoreLogGroupsForUpgrade` takes.
+/// The longest name that the operator's `ignoreLogGroupsForUpgrade` accepts.
 const MAX_LOG_GROUP_BYTES: usize = 256;
 
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub struct ClientFlags {
     pub(super) fdb_log_group: String,
 }
 
-/// A client would split it at a colon, and refuse a backslash.
+/// Validates a log group. FoundationDB's clients split a name at a colon, and refuse a backslash.
 fn log_group(text: &str) -> Result<String, String> {
     let fits = |byte: u8| byte.is_ascii_alphanumeric() || b"-._/".contains(&byte);
     ((1..=MAX_LOG_GROUP_BYTES).contains(&text.len()) && text.bytes().all(fits))

@@ -6,11 +6,13 @@ use tokio::process::Command;
 
 use super::release::Release;
 
-/// What kubectl may take to log in and connect.
+/// Extra time for kubectl to log in and connect, on top of fdbcli's own deadline.
 pub const OVERHEAD: Duration = Duration::from_secs(10);
 
-/// The string and fdbcli's arguments arrive as arguments, and never as shell. The operator makes
-/// the root read-only, and during an upgrade puts the running version's binaries in a volume.
+/// Runs in the pod, with the release, the log group, the connection string and fdbcli's arguments
+/// as its own arguments, so that none is read as shell code. It writes to /dev/shm because the
+/// operator makes the root read-only. It extends PATH because, during an upgrade, the operator puts
+/// the running version's binaries in a volume.
 const SCRIPT: &str = r#"
 PATH=$(printf '%s:' /var/dynamic-conf/bin/"$1".* /var/fdb/shared-binaries/bin/"$1".*)$PATH
 directory=$(mktemp -d /dev/shm/hallsync.XXXXXX) || exit
@@ -24,14 +26,15 @@ fdbcli -C "$directory/fdb.cluster" "$@"
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct InPod {
-    /// Those that choose kubectl's cluster.
+    /// The kubectl flags that select the Kubernetes cluster, such as `--context`.
     pub flags: Vec<OsString>,
     pub namespace: String,
     pub name: String,
 }
 
 impl InPod {
-    /// fdbcli's further arguments may follow. It has the pod's own `FDB_TLS_*` settings.
+    /// A command to which the caller appends fdbcli's arguments. That fdbcli uses the pod's own
+    /// `FDB_TLS_*` settings.
     pub(super) fn command(&self, release: Option<Release>, log_group: &str, way: &str) -> Command {
         let mut command = Command::new("kubectl");
         command.args(&self.flags).args(["-n", &self.namespace, "exec", &self.name]);
@@ -40,7 +43,7 @@ impl InPod {
         command
     }
 
-    /// What went wrong, if it was not fdbcli.
+    /// kubectl's own error in `stderr`, or `None` if it was fdbcli that failed.
     pub(super) fn failure(&self, stderr: &str) -> Option<String> {
         let Self { namespace, name, .. } = self;
         if stderr.contains("orbidden") && stderr.contains("pods/exec") {

@@ -16,7 +16,7 @@ fn entries(directory: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> 
     })
 }
 
-/// Those in the operator's layout, newest first, then the one on `PATH`.
+/// Each `$FDB_BINARY_DIR/<major.minor>/fdbcli`, newest first, and then the fdbcli on `PATH`.
 pub fn fdbclis() -> Vec<Fdbcli> {
     let root = env::var_os("FDB_BINARY_DIR").map(PathBuf::from);
     let mut found: Vec<Fdbcli> = (root.iter().flat_map(|root| entries(root)))
@@ -43,7 +43,8 @@ pub fn fdbclis() -> Vec<Fdbcli> {
 
 pub const EXTERNAL_CLIENT_DIRECTORY: &str = "FDB_NETWORK_OPTION_EXTERNAL_CLIENT_DIRECTORY";
 
-/// The client libraries, newest first. With none found, a bare name leaves the search to the loader.
+/// The client libraries, newest first. If none is found, the bare file name, which the dynamic
+/// loader then looks for on its own search path.
 pub fn libraries() -> Vec<PathBuf> {
     let external = env::var_os(EXTERNAL_CLIENT_DIRECTORY).map(PathBuf::from);
     let beside: Vec<PathBuf> =

@@ -1,4 +1,4 @@
-//! The two system keys that make an answer.
+//! The two system keys that hold a database's connection string and its cluster ID.
 
 use serde::{Deserialize, Serialize};
 

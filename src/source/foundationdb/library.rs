@@ -1,7 +1,8 @@
 //! Supervising the child processes that hold `libfdb_c`.
 //!
-//! The library can crash its host, it leaks, and its TLS settings are process-wide. So there is one
-//! child for each identity, and it is replaced when it crashes, sticks or is spent.
+//! The library can crash the process that loads it, it leaks memory, and its TLS settings hold for
+//! a whole process. So there is one child for each set of credentials, and a child is replaced when
+//! it crashes, hangs or has leaked too much.
 
 use std::{
     cell::{Cell, RefCell},
@@ -22,8 +23,8 @@ use tokio::{
 use super::{
     installed,
     keys::Keys,
-    protocol::{LONGEST_POLL, Request, Response},
-    sandbox::{Confined, Identity, Sandbox},
+    protocol::{ChildRequest, LONGEST_POLL, Response},
+    sandbox::{ClientIdentity, Sandbox, SandboxedProcess},
 };
 use crate::{
     source::deadline::READ_DEADLINE,
@@ -49,33 +50,35 @@ pub enum LibraryError {
 
 #[derive(Default)]
 pub struct Library {
-    supervisors: RefCell<HashMap<Identity, Supervisor>>,
+    supervisors: RefCell<HashMap<ClientIdentity, Supervisor>>,
 }
 
 struct Supervisor {
-    host: Option<Host>,
-    /// The last child that was spent, which answers what it had been asked and then ends.
+    child: Option<ChildHandle>,
+    /// The previous child, replaced for its leak. It answers the requests that it has, and then
+    /// ends.
     retired: Option<Task>,
     crashes: Vec<Instant>,
+    /// Why the library is not being used, and until when.
     unavailable: Option<(String, Instant)>,
     last_used: Instant,
 }
 
-struct Host {
-    requests: mpsc::Sender<Request>,
-    shared: Rc<Shared>,
+struct ChildHandle {
+    requests: mpsc::Sender<ChildRequest>,
+    state: Rc<ChildState>,
     task: Task,
 }
 
-/// Between a host and the task that talks to its child.
+/// State that a `ChildHandle` shares with the task that talks to its process.
 #[derive(Default)]
-struct Shared {
+struct ChildState {
     last_id: Cell<u64>,
     /// Each request in flight, with its deadline.
-    waiting: RefCell<BTreeMap<u64, (Instant, Replier)>>,
+    waiting: RefCell<BTreeMap<u64, (Instant, ResultSender)>>,
     /// Why the library could not be loaded.
-    refusal: RefCell<Option<String>>,
-    is_spent: Cell<bool>,
+    load_error: RefCell<Option<String>>,
+    needs_replacing: Cell<bool>,
 }
 
 impl Library {
@@ -83,15 +86,15 @@ impl Library {
         &self,
         way: &str,
         poll_period: Option<Duration>,
-        identity: &Identity,
+        identity: &ClientIdentity,
     ) -> Result<Keys, LibraryError> {
         let deadline =
             Instant::now() + STUCK_AFTER + poll_period.map_or(Duration::ZERO, |_| LONGEST_POLL);
-        let request = |id| Request { id, way: way.to_owned(), poll_period };
-        let (reply, shared) = self.submit(request, deadline, identity)?;
+        let request = |id| ChildRequest { id, way: way.to_owned(), poll_period };
+        let (reply, state) = self.submit(request, deadline, identity)?;
         match timeout_at(deadline.into(), reply).await {
             Ok(Ok(result)) => result.map_err(LibraryError::NoAnswer),
-            Ok(Err(_)) if let Some(why) = shared.refusal.borrow().clone() => {
+            Ok(Err(_)) if let Some(why) = state.load_error.borrow().clone() => {
                 Err(LibraryError::Unavailable(why))
             }
             Ok(Err(_)) => Err(LibraryError::NoAnswer("its process crashed".to_owned())),
@@ -101,66 +104,76 @@ impl Library {
 
     fn submit(
         &self,
-        request: impl FnOnce(u64) -> Request,
+        request: impl FnOnce(u64) -> ChildRequest,
         deadline: Instant,
-        identity: &Identity,
-    ) -> Result<(Reply, Rc<Shared>), LibraryError> {
+        identity: &ClientIdentity,
+    ) -> Result<(ResultReceiver, Rc<ChildState>), LibraryError> {
         let now = Instant::now();
         let mut supervisors = self.supervisors.borrow_mut();
-        // Their children have been ended for idleness, which is no crash.
+        // An idle child ends by itself. Forget its supervisor, which would count that as a crash.
         supervisors.retain(|_, supervisor| now - supervisor.last_used < IDLE_LIFETIME);
         let supervisor = supervisors.entry(identity.clone()).or_insert_with(|| Supervisor {
-            host: None,
+            child: None,
             retired: None,
             crashes: Vec::new(),
             unavailable: None,
             last_used: now,
         });
-        let host = supervisor.running_host(identity, now).map_err(LibraryError::Unavailable)?;
-        let id = host.shared.last_id.replace(host.shared.last_id.get() + 1);
-        let mut waiting = host.shared.waiting.borrow_mut();
-        if waiting.len() >= MAX_IN_FLIGHT || host.requests.try_send(request(id)).is_err() {
+        let child = supervisor.running_child(identity, now).map_err(LibraryError::Unavailable)?;
+        let id = child.state.last_id.replace(child.state.last_id.get() + 1);
+        let mut waiting = child.state.waiting.borrow_mut();
+        if waiting.len() >= MAX_IN_FLIGHT || child.requests.try_send(request(id)).is_err() {
             return Err(LibraryError::NoAnswer("too many reads are in flight".to_owned()));
         }
         let (sender, receiver) = oneshot::channel();
         waiting.insert(id, (deadline, sender));
-        Ok((receiver, host.shared.clone()))
+        Ok((receiver, child.state.clone()))
     }
 }
 
-type Replier = oneshot::Sender<Result<Keys, String>>;
-type Reply = oneshot::Receiver<Result<Keys, String>>;
+type ResultSender = oneshot::Sender<Result<Keys, String>>;
+type ResultReceiver = oneshot::Receiver<Result<Keys, String>>;
 
 impl Supervisor {
-    fn running_host(&mut self, identity: &Identity, now: Instant) -> Result<&Host, String> {
+    /// The child to send a request to. It is started or replaced here if need be.
+    fn running_child(
+        &mut self,
+        identity: &ClientIdentity,
+        now: Instant,
+    ) -> Result<&ChildHandle, String> {
         self.last_used = now;
-        if let Some(host) = self.host.take_if(|host| host.task.has_ended() || host.is_stuck(now)) {
-            let refusal = host.shared.refusal.borrow().clone();
-            if refusal.is_none() {
+        if let Some(child) =
+            self.child.take_if(|child| child.task.has_ended() || child.is_stuck(now))
+        {
+            let load_error = child.state.load_error.borrow().clone();
+            if load_error.is_none() {
                 tracing::warn!("the process that holds libfdb_c crashed or stuck");
                 self.crashes.retain(|&at| now - at < COOLING_OFF);
                 self.crashes.push(now);
             }
             let crashing = (self.crashes.len() > CRASHES_ALLOWED)
                 .then(|| "libfdb_c keeps crashing".to_owned());
-            self.unavailable = refusal.or(crashing).map(|why| (why, now + COOLING_OFF));
+            self.unavailable = load_error.or(crashing).map(|why| (why, now + COOLING_OFF));
         }
         if self.retired.as_ref().is_none_or(Task::has_ended) {
-            self.retired =
-                self.host.take_if(|host| host.shared.is_spent.get()).map(|host| host.task);
+            self.retired = self
+                .child
+                .take_if(|child| child.state.needs_replacing.get())
+                .map(|child| child.task);
         }
-        match (&self.unavailable, &mut self.host) {
+        match (&self.unavailable, &mut self.child) {
             (Some((why, until)), _) if now < *until => Err(why.clone()),
-            (_, Some(host)) => Ok(host),
-            (_, host) => Ok(host.insert(
-                Host::start(identity).map_err(|error| format!("libfdb_c cannot start: {error}"))?,
+            (_, Some(child)) => Ok(child),
+            (_, child) => Ok(child.insert(
+                ChildHandle::start(identity)
+                    .map_err(|error| format!("libfdb_c cannot start: {error}"))?,
             )),
         }
     }
 }
 
-impl Host {
-    fn start(identity: &Identity) -> io::Result<Self> {
+impl ChildHandle {
+    fn start(identity: &ClientIdentity) -> io::Result<Self> {
         let sandbox = Sandbox::new()?;
         let mut command = Command::new(std::env::current_exe()?);
         command
@@ -170,16 +183,24 @@ impl Host {
             .stdin(Stdio::piped());
         let process = sandbox.spawn(command, identity)?;
         let (requests, queue) = mpsc::channel(MAX_IN_FLIGHT);
-        let shared = Rc::<Shared>::default();
-        Ok(Self { requests, task: Task::spawn(converse(process, queue, shared.clone())), shared })
+        let state = Rc::<ChildState>::default();
+        Ok(Self {
+            requests,
+            task: Task::spawn(talk_to_child(process, queue, state.clone())),
+            state,
+        })
     }
 
     fn is_stuck(&self, now: Instant) -> bool {
-        self.shared.waiting.borrow().values().any(|(deadline, _)| now >= *deadline)
+        self.state.waiting.borrow().values().any(|(deadline, _)| now >= *deadline)
     }
 }
 
-async fn converse(mut process: Confined, queue: mpsc::Receiver<Request>, shared: Rc<Shared>) {
+async fn talk_to_child(
+    mut process: SandboxedProcess,
+    queue: mpsc::Receiver<ChildRequest>,
+    state: Rc<ChildState>,
+) {
     if let (Some(stdin), Some(stdout)) = (process.child.stdin.take(), process.child.stdout.take()) {
         let send_and_wait = async {
             send_requests(queue, stdin).await;
@@ -187,22 +208,22 @@ async fn converse(mut process: Confined, queue: mpsc::Receiver<Request>, shared:
         };
         tokio::select! {
             () = send_and_wait => {}
-            () = take_responses(stdout, &shared) => {}
+            () = receive_responses(stdout, &state) => {}
         }
     }
-    shared.waiting.take();
+    state.waiting.take();
 }
 
-/// Ends once nobody needs the child. After a failed write it waits, so that the child's last
-/// words are still read.
-async fn send_requests(mut queue: mpsc::Receiver<Request>, mut stdin: ChildStdin) {
+/// Returns when the queue is closed or has been idle for `IDLE_LIFETIME`. A failed write does not
+/// end it, so that the reason that the child printed before it exited is still read.
+async fn send_requests(mut queue: mpsc::Receiver<ChildRequest>, mut stdin: ChildStdin) {
     while let Ok(Some(request)) = timeout(IDLE_LIFETIME, queue.recv()).await {
         let line = format!("{}\n", serde_json::json!(request));
         let _ = stdin.write_all(line.as_bytes()).await;
     }
 }
 
-async fn take_responses(stdout: ChildStdout, shared: &Shared) {
+async fn receive_responses(stdout: ChildStdout, state: &ChildState) {
     let (mut stdout, mut line) = (BufReader::new(stdout), Vec::new());
     while (&mut stdout)
         .take(MAX_LINE_BYTES)
@@ -212,16 +233,16 @@ async fn take_responses(stdout: ChildStdout, shared: &Shared) {
     {
         match serde_json::from_slice(&line) {
             Ok(Response::Read { id, result }) => {
-                if let Some((_, reply)) = shared.waiting.borrow_mut().remove(&id) {
+                if let Some((_, reply)) = state.waiting.borrow_mut().remove(&id) {
                     let _ = reply.send(result);
                 }
             }
-            Ok(Response::Spent) => shared.is_spent.set(true),
+            Ok(Response::NeedsReplacing) => state.needs_replacing.set(true),
             Ok(Response::Unavailable(why)) => {
-                shared.refusal.replace(Some(printable(&why, 300)));
+                state.load_error.replace(Some(printable(&why, 300)));
                 return;
             }
-            // The library prints warnings of its own.
+            // Not a response: the library prints warnings of its own on standard output.
             Err(_) => {}
         }
         line.clear();

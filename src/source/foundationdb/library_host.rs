@@ -11,56 +11,60 @@ use std::{
 use super::{
     ffi,
     keys::Keys,
-    pool::Pool,
-    protocol::{LONGEST_POLL, Request, Response},
+    pool::ConnectionPool,
+    protocol::{ChildRequest, LONGEST_POLL, Response},
 };
 
-/// Serves until standard input ends, which it does however the parent dies.
+/// Answers requests until standard input ends. That happens however the parent dies, so the child
+/// never outlives it.
 pub fn serve(directory: &Path, libraries: &[PathBuf]) {
-    let client = match ffi::Client::start(libraries) {
+    let client = match ffi::LibraryApi::start(libraries) {
         Ok(client) => client,
         Err(why) => return respond(&Response::Unavailable(why)),
     };
-    let host = Host { pool: Pool::new(client, directory), is_closing: false.into() };
+    let handler =
+        RequestHandler { pool: ConnectionPool::new(client, directory), is_closing: false.into() };
     thread::scope(|scope| {
         let lines = io::stdin().lines().map_while(Result::ok);
         // The parent bounds how many are in flight.
-        for request in lines.filter_map(|line| serde_json::from_str::<Request>(&line).ok()) {
-            let (id, host) = (request.id, &host);
+        for request in lines.filter_map(|line| serde_json::from_str::<ChildRequest>(&line).ok()) {
+            let (id, handler) = (request.id, &handler);
             if let Err(error) =
-                thread::Builder::new().spawn_scoped(scope, move || host.serve(&request))
+                thread::Builder::new().spawn_scoped(scope, move || handler.serve(&request))
             {
                 respond(&Response::Read { id, result: Err(error.to_string()) });
             }
         }
-        host.is_closing.store(true, Ordering::Relaxed);
+        handler.is_closing.store(true, Ordering::Relaxed);
     });
-    drop(host);
+    drop(handler);
     client.stop();
 }
 
-struct Host<'a> {
-    pool: Pool<'a>,
+struct RequestHandler<'a> {
+    pool: ConnectionPool<'a>,
     is_closing: AtomicBool,
 }
 
-impl Host<'_> {
-    fn serve(&self, request: &Request) {
+impl RequestHandler<'_> {
+    fn serve(&self, request: &ChildRequest) {
         let result = self.answer(request);
-        if self.pool.is_spent() {
-            respond(&Response::Spent);
+        if self.pool.needs_replacing() {
+            respond(&Response::NeedsReplacing);
         }
         respond(&Response::Read { id: request.id, result });
     }
 
-    fn answer(&self, Request { way, poll_period, .. }: &Request) -> Result<Keys, String> {
+    fn answer(&self, ChildRequest { way, poll_period, .. }: &ChildRequest) -> Result<Keys, String> {
         let began = Instant::now();
         loop {
             let keys = self.pool.read(way)?;
-            let may_go_on = keys.coordinators == *way && !self.is_closing.load(Ordering::Relaxed);
+            let is_still_waiting =
+                keys.coordinators == *way && !self.is_closing.load(Ordering::Relaxed);
             match *poll_period {
                 Some(period)
-                    if may_go_on && began.elapsed().saturating_add(period) < LONGEST_POLL =>
+                    if is_still_waiting
+                        && began.elapsed().saturating_add(period) < LONGEST_POLL =>
                 {
                     thread::sleep(period);
                 }
@@ -71,6 +75,6 @@ impl Host<'_> {
 }
 
 fn respond(response: &Response) {
-    // It starts on a line of its own, whatever the library has printed.
+    // The first line break ends any partial line that the library has printed.
     let _ = io::stdout().write_all(format!("\n{}\n", serde_json::json!(response)).as_bytes());
 }

@@ -3,10 +3,11 @@
 use futures::future::select_all;
 use tokio::sync::Semaphore;
 
-/// A dead database holds each process until its deadline, so it must not hold them all.
+/// Which processes a read may use. A read of a dead database keeps its process until the deadline,
+/// so some processes are reserved for databases that answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Priority {
-    /// The database was silent when it was last asked, or no repair waits for this.
+    /// The database did not answer last time, or this is a diagnosis that no repair waits for.
     Low,
     Normal,
     /// The database has just answered, so a repair may be under way.
@@ -14,26 +15,29 @@ pub enum Priority {
 }
 
 impl Priority {
-    /// A repair also dials strings that are dead, so an answer counts for the whole reconcile.
+    /// The priority after one more read. Once it is `High` it stays so for the reconcile, because a
+    /// repair also dials stale strings that are expected to be dead.
     pub(super) fn after(self, was_answered: bool) -> Self {
         if was_answered || self == Self::High { Self::High } else { Self::Low }
     }
 }
 
-/// For each priority, the processes that no lower one may use.
+/// The number of permits for `Low`, `Normal` and `High`. A read may take one of its own priority or
+/// of a lower one.
 const RESERVED: [usize; 3] = [16, 4, 4];
 
-pub struct Limit([Semaphore; 3]);
+pub struct ProcessLimit([Semaphore; 3]);
 
-impl Default for Limit {
+impl Default for ProcessLimit {
     fn default() -> Self {
         Self(RESERVED.map(Semaphore::new))
     }
 }
 
-impl Limit {
-    /// The wait never fails, since that would make a string that was not dialled look dead.
-    /// It still ends: permits are given in order, and all work has a deadline.
+impl ProcessLimit {
+    /// Waits for a permit, and then runs `work`. The wait has no deadline, since giving up would
+    /// make a string that was never dialled look dead. It still ends: permits are given in order,
+    /// and all work has a deadline.
     pub async fn run<T>(&self, priority: Priority, work: impl Future<Output = T>) -> T {
         let usable = self.0.iter().take(priority as usize + 1);
         let (_permit, _, waits) = select_all(usable.map(|pool| Box::pin(pool.acquire()))).await;
@@ -52,7 +56,7 @@ mod tests {
 
     #[test]
     fn work_that_hangs_is_bounded_and_holds_up_no_higher_priority() {
-        let (limit, begun) = (Limit::default(), Cell::new(0));
+        let (limit, begun) = (ProcessLimit::default(), Cell::new(0));
         let hang = async || {
             begun.update(|count| count + 1);
             pending::<()>().await;

@@ -5,11 +5,15 @@ use std::{os::unix::process::ExitStatusExt, process::ExitStatus, time::Duration}
 use serde::Deserialize;
 
 use super::keys::Keys;
-use crate::{source::observation::Observation, support::text::printable};
+use crate::{
+    source::{certificates::TlsFault, observation::Observation},
+    support::text::printable,
+};
 
 const MAX_CLIENT_ADDRESSES: usize = 10;
 
-/// Finds both keys among whatever else was printed. An ID that is not mentioned is not "not found".
+/// Finds both keys among whatever else fdbcli printed. The cluster ID counts as absent only if
+/// fdbcli says "not found": output that does not mention it is an error.
 pub fn keys(stdout: &str) -> Result<Keys, String> {
     let line = |key: &str| {
         stdout
@@ -62,16 +66,17 @@ fn last_line(text: &str) -> String {
     printable(text.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no output").trim(), 200)
 }
 
-/// The few parts of `status json` that hallsync reads. It is a diagnosis, never an answer.
+/// The few parts of `status json` that hallsync reads. They explain a failure; a connection string
+/// is never taken from here.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Status {
     client: ClientStatus,
-    cluster: ClusterStatus,
+    cluster: ClusterSection,
     #[serde(skip)]
     pub incompatible: bool,
     #[serde(skip)]
-    pub tls_failure: Option<String>,
+    pub tls_fault: Option<TlsFault>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -83,25 +88,26 @@ struct ClientStatus {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct Coordinators {
-    coordinators: Vec<Coordinator>,
+    coordinators: Vec<CoordinatorSection>,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-struct Coordinator {
+struct CoordinatorSection {
+    address: String,
     reachable: bool,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-struct ClusterStatus {
+struct ClusterSection {
     /// Absent when the cluster controller did not answer.
-    messages: Option<Vec<Message>>,
+    messages: Option<Vec<StatusMessage>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-struct Message {
+struct StatusMessage {
     issues: Vec<Issue>,
 }
 
@@ -121,7 +127,7 @@ impl Status {
         let status = status.map_err(|error| format!("fdbcli's status is unreadable: {error}"))?;
         Ok(Self {
             incompatible: [warnings, stderr].iter().any(|text| text.contains("incompatible")),
-            tls_failure: tls_failure(trace_log),
+            tls_fault: tls_fault(trace_log),
             ..status
         })
     }
@@ -139,6 +145,11 @@ impl Status {
             .count()
     }
 
+    pub fn unreachable_coordinators(&self) -> impl Iterator<Item = &str> {
+        let all = self.client.coordinators.coordinators.iter();
+        all.filter(|coordinator| !coordinator.reachable).map(|coordinator| &*coordinator.address)
+    }
+
     pub fn stale_clients(self) -> Option<Observation> {
         let mut issues = self.cluster.messages?.into_iter().flat_map(|message| message.issues);
         let Issue { count, mut addresses, .. } = issues
@@ -150,13 +161,25 @@ impl Status {
     }
 }
 
-fn tls_failure(trace_log: &str) -> Option<String> {
-    let find =
-        |event| trace_log.lines().find(|line| line.contains(event)).map(|line| (event, line));
-    let (event, line) = find("TLSPolicyFailure").or_else(|| find("N2_ConnectHandshakeError"))?;
-    let field = |name: &str| line.split_once(&format!(" {name}=\""))?.1.split('"').next();
-    let detail = ["VerifyError", "Reason", "ErrorMsg"].into_iter().find_map(field);
-    Some(detail.unwrap_or(event).to_owned())
+/// A connection that is refused says nothing about TLS, and neither does the counter
+/// `TLSPolicyFailures` that every `ProcessMetrics` event has.
+fn tls_fault(trace_log: &str) -> Option<TlsFault> {
+    let field = |line: &str, name: &str| {
+        Some(line.split_once(&format!(" {name}=\""))?.1.split('"').next()?.to_owned())
+    };
+    let events = |kind: &'static str| {
+        trace_log
+            .lines()
+            .filter(move |line| field(line, "Type").is_some_and(|it| it.starts_with(kind)))
+    };
+    let theirs =
+        events("TLSPolicyFailure").find_map(|it| field(it, "VerifyError").or(field(it, "Reason")));
+    // Under TLS 1.3 the server's verdict on our certificate comes after the handshake, as a read error.
+    let mut errors = events("N2_").filter_map(|it| field(it, "Message").or(field(it, "ErrorMsg")));
+    let alert = errors.find(|message| message.contains(" alert "));
+    let alert = alert.map(|it| it.trim_end_matches(" (SSL routines)").to_owned());
+    let dropped = events("N2_ConnectHandshakeError").next().map(|_| TlsFault::Dropped);
+    theirs.map(TlsFault::TheirsRefused).or(alert.map(TlsFault::OursRefused)).or(dropped)
 }
 
 #[cfg(test)]
@@ -200,6 +223,22 @@ mod tests {
     fn quotes_and_backslashes_in_a_value_survive() {
         assert_eq!(unescape(r"a'\\x00\x00`").unwrap(), b"a'\\x00\0`");
         assert_eq!(unescape(r"\x0"), None);
+    }
+
+    #[test]
+    fn dead_coordinators_our_certificate_and_theirs_are_told_apart() {
+        let dead = r#"<Event Type="N2_ConnectError" ErrorMsg="Connection refused" />
+            <Event Type="ProcessMetrics" TLSPolicyFailures="0" />"#;
+        let dropped =
+            r#"<Event Type="N2_ConnectHandshakeError" ErrorMsg="Connection reset by peer" />"#;
+        let ours =
+            r#"<Event Type="N2_ReadError" Message="tlsv1 alert unknown ca (SSL routines)" />"#;
+        let theirs = r#"<Event Type="TLSPolicyFailure00" Reason="Rule.Cert.Subject" />"#;
+        assert_eq!(tls_fault(dead), None);
+        let fault = |more: &str| tls_fault(&format!("{dead}\n{dropped}\n{more}"));
+        assert_eq!(fault(""), Some(TlsFault::Dropped));
+        assert_eq!(fault(ours), Some(TlsFault::OursRefused("tlsv1 alert unknown ca".into())));
+        assert_eq!(fault(theirs), Some(TlsFault::TheirsRefused("Rule.Cert.Subject".into())));
     }
 
     #[test]

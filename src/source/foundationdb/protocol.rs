@@ -10,10 +10,11 @@ use super::keys::Keys;
 pub const LONGEST_POLL: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
-pub struct Request {
+pub struct ChildRequest {
     pub id: u64,
     pub way: String,
-    /// Read again at this period while the answer is still `way`, so that the parent can sleep.
+    /// If set, the child reads again at this period while the answer is still `way`, and replies
+    /// only when it differs or after `LONGEST_POLL`. The parent sleeps meanwhile.
     pub poll_period: Option<Duration>,
 }
 
@@ -24,7 +25,7 @@ pub enum Response {
         result: Result<Keys, String>,
     },
     /// The child still serves, but has leaked enough that it should be replaced.
-    Spent,
+    NeedsReplacing,
     /// The library cannot be loaded.
     Unavailable(String),
 }

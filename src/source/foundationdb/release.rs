@@ -7,7 +7,7 @@ use std::fmt;
 pub struct Release(u16, u16);
 
 impl Release {
-    /// From `7.3` or `7.3.79`.
+    /// Accepts a release such as `7.3`, or a full version such as `7.3.79`.
     pub fn parse(version: &str) -> Option<Self> {
         let mut numbers = version.split('.').map(str::parse);
         Some(Self(numbers.next()?.ok()?, numbers.next()?.ok()?))

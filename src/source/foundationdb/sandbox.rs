@@ -18,10 +18,10 @@ use crate::source::credentials::Credentials;
 const PREFIX: &str = "hallsync-probe-";
 const TLS_OPTION: &str = "FDB_NETWORK_OPTION_TLS_";
 
-/// How a client presents itself to the database. It holds for a whole process.
+/// The credentials and log group of a FoundationDB client. Both are set for a whole process.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Identity {
-    /// With none, the client has hallsync's own `FDB_TLS_*` settings.
+pub struct ClientIdentity {
+    /// If empty, the client inherits hallsync's own `FDB_TLS_*` settings.
     pub credentials: Credentials,
     pub log_group: Rc<str>,
 }
@@ -29,7 +29,7 @@ pub struct Identity {
 /// A client rewrites its cluster file when it is forwarded, so each gets a directory of its own.
 pub struct Sandbox {
     directory: TempDir,
-    /// Tells a sweep that the owner is alive.
+    /// A lock on the directory, which tells `sweep_abandoned` that its owner is still running.
     _lock: File,
 }
 
@@ -46,24 +46,31 @@ impl Sandbox {
         self.directory.path()
     }
 
-    pub fn spawn(self, mut command: Command, identity: &Identity) -> io::Result<Confined> {
-        // They would point the client at files and libraries that are not its own.
+    pub fn spawn(
+        self,
+        mut command: Command,
+        identity: &ClientIdentity,
+    ) -> io::Result<SandboxedProcess> {
+        // Inherited network options could make the client load other libraries, or write files
+        // outside its directory.
         remove_variables(&mut command, |name| {
             name.starts_with("FDB_NETWORK_OPTION_") && !name.starts_with(TLS_OPTION)
         });
-        // Every client obeys this. fdbcli's --log-group counts only while it writes a trace log.
+        // Both fdbcli and the library obey this variable. fdbcli's --log-group flag works only
+        // while it writes a trace log.
         command.env("FDB_NETWORK_OPTION_TRACE_LOG_GROUP", &*identity.log_group);
         if identity.credentials != Credentials::default() {
             self.supply_tls(&mut command, &identity.credentials)?;
         }
         let child = command.stdout(Stdio::piped()).process_group(0).kill_on_drop(true).spawn()?;
-        Ok(Confined { child, sandbox: self })
+        Ok(SandboxedProcess { child, sandbox: self })
     }
 
-    /// A Secret replaces the process's own TLS identity whole; the two are never mixed.
+    /// Gives the child the Secret's TLS files in place of all of hallsync's own, so that a key from
+    /// one is never paired with a certificate from the other.
     fn supply_tls(&self, command: &mut Command, credentials: &Credentials) -> io::Result<()> {
         let verify_peers = credentials.text(Credentials::VERIFY_PEERS);
-        // What the process demands of servers is no part of its identity, and stays.
+        // Keep hallsync's own rules for verifying servers, unless the Secret has its own.
         remove_variables(command, |name| {
             match name.strip_prefix("FDB_TLS_").or_else(|| name.strip_prefix(TLS_OPTION)) {
                 None | Some("DISABLE_PLAINTEXT_CONNECTION") => false,
@@ -100,13 +107,13 @@ fn remove_variables(command: &mut Command, is_unwanted: impl Fn(&str) -> bool) {
     }
 }
 
-pub struct Confined {
+pub struct SandboxedProcess {
     pub child: Child,
     pub sandbox: Sandbox,
 }
 
-impl Drop for Confined {
-    /// The whole group, in case the child is a wrapper script.
+impl Drop for SandboxedProcess {
+    /// Kills the whole process group, in case the child is a wrapper script with children.
     fn drop(&mut self) {
         if let Some(group) = self.child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
             let _ = kill_process_group(group, Signal::KILL);

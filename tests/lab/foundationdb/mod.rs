@@ -1,5 +1,6 @@
 //! FoundationDB behind one face, whether its servers are real or stood in for.
 
+mod model;
 mod real;
 pub mod stand_in;
 
@@ -9,20 +10,23 @@ use std::{
     os::unix::fs::symlink,
     path::{Path, PathBuf},
     process::Command,
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
 
 use serde_json::Value as Json;
 
-use super::{Identity, Lab, Site, find_on_path, replace_file, run};
+pub use self::model::read_cluster_file;
+use super::{Identity, Lab, REPOSITORY, Site, find_on_path, replace_file, run};
 
 pub const HALLS: [&str; 3] = ["a", "b", "c"];
 /// Tells the lab's own clients from hallsync's.
 const LOG_GROUP: &str = "lab";
+const LIBRARY_FILE: &str = "libfdb_c.so";
 
 /// What the database is, and how hallsync reaches it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flavour {
+    /// Modelled servers, through the stand-in fdbcli. `Lab::add_stand_in_library` adds the library.
     StandIn,
     /// Real servers, through real fdbcli.
     Fdbcli,
@@ -55,6 +59,18 @@ pub fn real_library() -> Option<PathBuf> {
     places.into_iter().map(|place| fdbcli.with_file_name(place)).find(|path| path.is_file())
 }
 
+/// The contents of the stand-in `libfdb_c.so`. It is built here because `cargo test --test real`
+/// builds no example, and by `rustc` because that takes a second and no lock on cargo's directory.
+static STAND_IN_LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let directory = tempfile::tempdir().unwrap();
+    let library = directory.path().join(LIBRARY_FILE);
+    let mut rustc = Command::new("rustc");
+    rustc.current_dir(REPOSITORY).arg("tests/lab/foundationdb/libfdb_c/lib.rs");
+    rustc.args(["--edition=2024", "--crate-type=cdylib", "--crate-name=fdb_c", "-Cstrip=symbols"]);
+    run(rustc.arg("-o").arg(&library)).success();
+    fs::read(library).unwrap()
+});
+
 pub const NEXT_RELEASE: &str = "HALLSYNC_TEST_NEXT_FOUNDATIONDB";
 
 /// The `bin` and `lib` of a release that speaks a later protocol than the one on `PATH`.
@@ -64,8 +80,7 @@ pub fn next_release() -> Option<PathBuf> {
 
 /// Everything that one lab's clients can reach.
 pub(super) struct Network {
-    flavour: Flavour,
-    /// Holds `fdbcli`, and is all of a client's `PATH`.
+    /// Holds `fdbcli`, and the client library if the lab has one. It is all of a client's `PATH`.
     clients: PathBuf,
 }
 
@@ -78,16 +93,20 @@ impl Network {
         };
         symlink(fdbcli.expect("fdbcli"), clients.join("fdbcli")).unwrap();
         if flavour == Flavour::Library {
-            symlink(real_library().expect("libfdb_c"), clients.join("libfdb_c.so")).unwrap();
+            symlink(real_library().expect("libfdb_c"), clients.join(LIBRARY_FILE)).unwrap();
         }
-        Self { flavour, clients }
+        Self { clients }
     }
 
     pub fn equip(&self, command: &mut Command) {
-        command.env("PATH", &self.clients);
-        if self.flavour != Flavour::Library {
+        command.env("PATH", &self.clients).env(model::DIRECTORY_VARIABLE, &self.clients);
+        if !self.has_library() {
             command.env("HALLSYNC_NO_CLIENT_LIBRARY", "true");
         }
+    }
+
+    fn has_library(&self) -> bool {
+        self.clients.join(LIBRARY_FILE).exists()
     }
 }
 
@@ -95,13 +114,14 @@ impl Network {
 pub struct Server {
     pub hall: &'static str,
     pub ip: Ipv4Addr,
+    port: u16,
     pub uses_tls: bool,
     pub directory: PathBuf,
 }
 
 impl Server {
     pub fn address(&self) -> String {
-        format!("{}:4500{}", self.ip, if self.uses_tls { ":tls" } else { "" })
+        format!("{}:{}{}", self.ip, self.port, if self.uses_tls { ":tls" } else { "" })
     }
 
     /// Its live cluster file, which it replaces when the coordinators change.
@@ -118,6 +138,7 @@ trait Backend {
     fn create(&mut self, string: &str, mode: &str);
 
     fn change_coordinators(&mut self, from: &str, addresses: &[String]);
+    fn lock(&mut self, way: &str);
     /// Waits until the database answers through `way`.
     fn read(&self, way: &str) -> String;
     fn wait_for_full_recovery(&self, _way: &str) {}
@@ -133,6 +154,8 @@ pub struct Blueprint {
     pub description: Option<&'static str>,
     /// One server, in place of three in each of three halls.
     pub is_small: bool,
+    /// By default 4500.
+    pub port: Option<u16>,
     pub tls: Option<Identity>,
     /// The halls whose servers do not use `tls` yet.
     pub plain_halls: &'static [&'static str],
@@ -163,6 +186,7 @@ impl Lab {
         let server = |index: usize| Server {
             hall: HALLS[index % 3],
             ip: self.site.address(),
+            port: blueprint.port.unwrap_or(4500),
             uses_tls: blueprint.tls.is_some() && !blueprint.plain_halls.contains(&HALLS[index % 3]),
             directory: self.site.directory("fdbserver"),
         };
@@ -199,6 +223,29 @@ impl Lab {
     pub fn fdbcli(&self) -> PathBuf {
         self.network.clients.join("fdbcli")
     }
+
+    /// From now on, hallsync reaches this lab's modelled databases through the stand-in library.
+    pub fn add_stand_in_library(&self) {
+        assert_eq!(self.flavour, Flavour::StandIn);
+        fs::write(self.network.clients.join(LIBRARY_FILE), &*STAND_IN_LIBRARY).unwrap();
+    }
+
+    /// The `libfdb_c.so` that hallsync finds in this lab: the real one, or the stand-in.
+    pub fn library(&self) -> PathBuf {
+        assert!(self.has_library(), "this lab has no client library");
+        self.network.clients.join(LIBRARY_FILE)
+    }
+
+    pub fn has_library(&self) -> bool {
+        self.network.has_library()
+    }
+
+    /// A command with the variables that this lab's FoundationDB clients need.
+    pub fn client_command(&self, program: &Path) -> Command {
+        let mut command = self.site.command(program);
+        self.network.equip(&mut command);
+        command
+    }
 }
 
 impl FoundationDb {
@@ -233,6 +280,11 @@ impl FoundationDb {
         assert!(self.servers.len() > 1, "a small database has nowhere to move to");
         self.row = (self.row + 1) % 3;
         self.backend.change_coordinators(&self.string, &self.coordinators());
+    }
+
+    /// From then on only a lock-aware client can read, which the lab's own is not.
+    pub fn lock(&mut self) {
+        self.backend.lock(&self.string);
     }
 
     pub fn stop(&mut self, indices: &[usize]) {
@@ -339,10 +391,4 @@ pub fn generation_id(string: &str) -> &str {
 
 fn random_id() -> String {
     std::iter::repeat_with(fastrand::alphanumeric).take(32).collect()
-}
-
-/// The string in a cluster file, without the comments that FoundationDB writes.
-pub fn read_cluster_file(path: &Path) -> String {
-    let text = fs::read_to_string(path).unwrap_or_default();
-    text.lines().filter(|line| !line.starts_with('#')).collect()
 }

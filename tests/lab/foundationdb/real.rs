@@ -88,6 +88,10 @@ impl Backend for Servers {
         self.insist(from, &script, ["Coordination state changed", "No change"]);
     }
 
+    fn lock(&mut self, way: &str) {
+        self.insist(way, "lock", ["Database locked", "Database is locked"]);
+    }
+
     fn read(&self, way: &str) -> String {
         eventually_within(PATIENCE, "the database to answer", || {
             let ran = self.fdbcli(way, r"option on READ_SYSTEM_KEYS; get \xff/coordinators");

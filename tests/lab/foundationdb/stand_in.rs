@@ -1,7 +1,7 @@
 //! A stand-in for `fdbcli` and the servers behind it, checked against recordings of the real ones.
 //!
-//! The servers are a file. A test binary that is started under the name `fdbcli` reads the file
-//! beside that name, and opens no socket.
+//! The servers are the file that `model.rs` describes. A test binary that is started under the name
+//! `fdbcli` reads the file beside that name, and opens no socket.
 
 use std::{
     collections::BTreeMap,
@@ -12,47 +12,40 @@ use std::{
     time::Duration,
 };
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::{Backend, Server, random_id, read_cluster_file};
+pub use super::model::Database;
+use super::{
+    Backend, Server,
+    model::{self, Databases, generated_cluster_file, read_cluster_file, split},
+    random_id,
+};
 use crate::lab::{replace_file, wait};
 
-const PREAMBLE: &str =
-    "# DO NOT EDIT!\n# This file is auto-generated, it is not to be edited by hand\n";
+const STATUS_FILE: &str = "status.json";
 /// Servers rewrite their files before the database can answer again.
 const RECOVERY: Duration = Duration::from_millis(300);
 
-/// Every database that one lab's clients can reach, by a name of no meaning.
-#[derive(Default, Serialize, Deserialize)]
+/// Everything that the stand-ins of one lab serve.
 pub struct World {
-    pub databases: BTreeMap<String, Database>,
+    pub databases: Databases,
     /// Printed for `status json` while a database answers, in place of a healthy status.
     pub status: Option<Json>,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Database {
-    pub string: String,
-    /// `\xff/clusterIdKey`, as fdbcli prints it. FoundationDB 7.1 has none.
-    pub cluster_id: Option<String>,
-    pub is_locked: bool,
-    pub is_recovering: bool,
-    /// For each address that listens, the `description:ID`s that it is or was a coordinator of.
-    pub listening: BTreeMap<String, Vec<String>>,
-}
-
 impl World {
     fn load(directory: &Path) -> Self {
-        let text = fs::read(directory.join("world.json"));
-        text.map_or_else(|_| Self::default(), |text| serde_json::from_slice(&text).unwrap())
+        let status = fs::read(directory.join(STATUS_FILE)).ok();
+        let status = status.and_then(|text| serde_json::from_slice(&text).unwrap());
+        Self { databases: model::load(directory), status }
     }
 
-    /// Changes what the stand-in at `fdbcli` sees.
+    /// Changes what the stand-in at `fdbcli` sees, and the stand-in library beside it.
     pub fn edit(fdbcli: &Path, change: impl FnOnce(&mut Self)) {
         let mut world = Self::load(fdbcli.parent().unwrap());
         change(&mut world);
-        replace_file(&fdbcli.with_file_name("world.json"), &json!(world).to_string());
+        replace_file(&fdbcli.with_file_name(STATUS_FILE), &json!(world.status).to_string());
+        replace_file(&fdbcli.with_file_name(model::FILE), &model::to_text(&world.databases));
     }
 
     fn listens(&self, address: &str) -> bool {
@@ -61,27 +54,9 @@ impl World {
 
     /// The database that `way` leads to, if that answers.
     fn reach(&self, way: &str) -> Option<&Database> {
-        self.databases.values().find(|database| {
-            let is_current = split(way).0 == split(&database.string).0;
-            let is_forwarded = !is_current && database.knowing(way) > 0;
-            let way = if is_forwarded { &database.string } else { way };
-            !database.is_recovering && database.knowing(way) * 2 > split(way).1.len()
-        })
+        let mut databases = self.databases.values();
+        databases.find(|database| !database.is_recovering && database.is_found_through(way))
     }
-}
-
-impl Database {
-    /// How many of the coordinators in `way` listen, and know its ID.
-    fn knowing(&self, way: &str) -> usize {
-        let (head, addresses) = split(way);
-        let known = addresses.into_iter().filter_map(|address| self.listening.get(address));
-        known.filter(|heads| heads.iter().any(|known| known == head)).count()
-    }
-}
-
-fn split(string: &str) -> (&str, Vec<&str>) {
-    let (head, addresses) = string.split_once('@').unwrap_or_default();
-    (head, addresses.split(',').collect())
 }
 
 /// Call it first in `main`. It returns only if this process was not started as `fdbcli`.
@@ -120,13 +95,11 @@ struct Client<'a> {
 impl Client<'_> {
     fn run(&self, script: &str) -> Result<(), String> {
         let way = read_cluster_file(self.file);
-        if !split(&way).0.contains(':') {
+        if !model::is_well_formed(&way) {
             let file = self.file.display();
             return Err(format!("Invalid cluster file `{file}': 2104 Connection string invalid"));
         }
-        let has_certificate =
-            std::env::var_os("FDB_TLS_CERTIFICATE_FILE").is_some_and(|path| !path.is_empty());
-        if !has_certificate && split(&way).1.iter().all(|address| address.ends_with(":tls")) {
+        if model::lacks_a_certificate_for(&way) {
             return Err("ERROR: fdbcli is not configured with TLS, but all of the coordinators \
                 have TLS addresses."
                 .to_owned());
@@ -169,8 +142,8 @@ impl Client<'_> {
     fn connect(&self, patience: Duration) -> Option<Database> {
         let way = read_cluster_file(self.file);
         let database = wait::poll(patience, || World::load(self.directory).reach(&way).cloned())?;
-        if split(&way).0 != split(&database.string).0 {
-            replace_file(self.file, &format!("{PREAMBLE}{}\n", database.string));
+        if database.has_left(&way) {
+            replace_file(self.file, &generated_cluster_file(&database.string));
         }
         Some(database)
     }
@@ -250,6 +223,7 @@ impl Backend for Servers {
         let mut id = String::from(r"\x00\x00\x00s\xb0\x00\xdb\x0f");
         (0..16).for_each(|_| write!(id, r"\x{:02x}", fastrand::u8(128..)).unwrap());
         self.database.cluster_id = Some(id);
+        self.database.is_locked = false;
         self.disks.clear();
         self.appoint(string);
         self.save();
@@ -262,10 +236,15 @@ impl Backend for Servers {
         self.database.is_recovering = true;
         self.save();
         for server in self.running.values() {
-            replace_file(&server.cluster_file(), &format!("{PREAMBLE}{string}\n"));
+            replace_file(&server.cluster_file(), &generated_cluster_file(&string));
         }
         std::thread::sleep(RECOVERY);
         self.database.is_recovering = false;
+        self.save();
+    }
+
+    fn lock(&mut self, _: &str) {
+        self.database.is_locked = true;
         self.save();
     }
 

@@ -11,6 +11,7 @@ use crate::{
         Api, Controller, Copies, Database, Flavour, Kind, Lab, Process, eventually, eventually_eq,
         foundationdb::HALLS,
     },
+    repairs,
     table::{Row, Samples},
 };
 
@@ -87,7 +88,7 @@ impl<'a> Race<'a> {
     fn time_a_change(&mut self, contender: Contender, samples: &mut Samples) {
         let copies = self.held().len();
         thread::sleep(REST + Duration::from_millis(fastrand::u64(..500)));
-        let (old, written) = (self.database.string(), self.lab.copy_writes().len());
+        let (old, written) = (self.database.string(), repairs(self.lab, &self.lab.namespace).len());
         let patches = (contender == Contender::Floor)
             .then(|| Patches::prepare(&self.floors_api, &self.lab.namespace, &self.halls));
         let (new, answered) = thread::scope(|scope| {
@@ -105,7 +106,8 @@ impl<'a> Race<'a> {
         });
         thread::sleep(REST / 2);
         let writes = eventually("every patch", || {
-            Some(self.lab.copy_writes().split_off(written)).filter(|writes| writes.len() >= copies)
+            Some(repairs(self.lab, &self.lab.namespace).split_off(written))
+                .filter(|writes| writes.len() >= copies)
         });
         // A contender may hear before the reader does, and its first patch then proves an answer.
         let began = writes.iter().map(|write| write.began).fold(answered, DateTime::min);

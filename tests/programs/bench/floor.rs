@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub enum Reader {
-    Library(ffi::Database),
+    Library(ffi::DatabaseHandle),
     /// etcd's JSON gateway.
     Gateway(Api),
 }
@@ -24,7 +24,7 @@ impl Reader {
         if let Database::Etcd(etcd) = database {
             return Self::Gateway(Api::plain(&etcd.members[0].client_url()));
         }
-        let client = ffi::Client::start(&[real_library().unwrap()]).unwrap();
+        let client = ffi::LibraryApi::start(&[real_library().unwrap()]).unwrap();
         Self::Library(client.open(&lab.site.file("floor.cluster", database.string())).unwrap())
     }
 

@@ -15,6 +15,7 @@ use crate::{
         process::{descriptors, kilobytes},
         wait,
     },
+    repairs,
     table::{Row, Samples, megabytes},
 };
 
@@ -84,10 +85,10 @@ impl Healthy<'_> {
         let (lab, mut samples) = (self.lab, Samples::default());
         for _ in 0..REPAIRS {
             self.hall.sync.wait_in_sync_with(&self.string);
-            let written = lab.copy_writes().len();
+            let written = repairs(lab, &lab.namespace).len();
             let began = provoke(self);
-            self.wait_for("the repair", || lab.copy_writes().len() > written);
-            samples.record(began, lab.copy_writes()[written].ended);
+            self.wait_for("the repair", || repairs(lab, &lab.namespace).len() > written);
+            samples.record(began, repairs(lab, &lab.namespace)[written].ended);
             self.hall.wait_for_copies(&self.string);
         }
         samples

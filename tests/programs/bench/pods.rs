@@ -6,11 +6,8 @@ use chrono::Utc;
 use serde_json::json;
 
 use crate::{
-    in_parallel,
-    lab::{
-        Api, Database, Kind, Lab, Request, eventually, eventually_eq, foundationdb::HALLS,
-        replace_file,
-    },
+    in_parallel, is_repair,
+    lab::{Api, Database, Kind, Lab, eventually, eventually_eq, foundationdb::HALLS, replace_file},
     table::{Row, Samples, megabytes},
 };
 
@@ -100,7 +97,7 @@ pub fn burst(lab: &Lab) -> Vec<Row> {
             .count()
     };
     let statuses = halls.iter().map(|hall| statuses_of(&hall.sync().name)).max().unwrap();
-    let last_repair = writes.iter().rposition(Request::is_to_a_copy).unwrap();
+    let last_repair = writes.iter().rposition(is_repair).unwrap();
     let reported = writes[..last_repair].iter().filter(|write| write.resource == "pods").count();
     let result = format!("{reads} reads, {statuses} status writes; repaired by report {reported}");
     let figures =

@@ -4,11 +4,13 @@ use chrono::{DateTime, Utc};
 use serde_json::{Value as Json, json};
 
 use crate::{
-    lab::{Authority, Csync, Kind, Ran, run, wait},
+    lab::{Authority, Csync, Kind, Ran, eventually_eq, run, wait},
     namespace::Namespace,
 };
 
 pub const IMAGE_IN_EXAMPLES: &str = "registry.k8s.io/etcd:3.5.21-0";
+
+pub const MEMBERS: [&str; 3] = ["etcd-0", "etcd-1", "etcd-2"];
 
 pub struct Etcd<'a> {
     namespace: &'a Namespace,
@@ -31,6 +33,63 @@ impl<'a> Etcd<'a> {
         let etcd = Self { namespace, peer_port: 2380 };
         etcd.ctl("founder", &["endpoint", "health"]);
         etcd
+    }
+
+    /// From now on etcd takes the name in a client's certificate for its user.
+    pub fn enable_authentication(&self) {
+        for command in [
+            "user add root --no-password",
+            "role add root",
+            "user grant-role root root",
+            "user add etcd --no-password",
+            "user grant-role etcd root",
+            "auth enable",
+        ] {
+            self.ctl("founder", &command.split(' ').collect::<Vec<_>>());
+        }
+    }
+
+    pub fn add_member(&self, through: &str, member: &str) {
+        self.ctl(
+            through,
+            &["member", "add", member, &format!("--peer-urls={}", self.url(member, 2380))],
+        );
+    }
+
+    /// Starts the example's three members, which `objects` describe, and removes the founder.
+    pub fn grow(&self, objects: &[Json]) {
+        self.namespace.apply(objects);
+        for member in MEMBERS {
+            self.add_member("founder", member);
+            self.namespace.wait_until_ready(member);
+        }
+        self.ctl("etcd-0", &["member", "remove", &self.id_of("founder")]);
+        self.namespace.kubectl(&["delete", "pod", "founder"]);
+        self.wait_until_listed(&MEMBERS);
+    }
+
+    pub fn wait_until_listed(&self, members: &[&str]) {
+        let urls: Vec<String> = members.iter().map(|member| self.url(member, 2379)).collect();
+        eventually_eq("the clients' list", &urls.join(","), || {
+            self.namespace.objects(Kind::ConfigMap).get("store-clients")["data"]["endpoints"].take()
+        });
+        Csync::named(&self.namespace.api, &self.namespace.name, "store").wait_for("InSync");
+    }
+
+    /// When `member` applied the last removal of another, by its node's clock.
+    pub fn removed_at(&self, member: &str) -> DateTime<Utc> {
+        self.logged_at(member, |entry| entry["msg"] == "removed member")
+    }
+
+    fn logged_at(&self, member: &str, is_it: impl Fn(&Json) -> bool) -> DateTime<Utc> {
+        let log = self.namespace.kubectl(&["logs", member, "--container=etcd", "--tail=1000"]);
+        let entry = log
+            .lines()
+            .rev()
+            .filter_map(|line| serde_json::from_str::<Json>(line).ok())
+            .find(is_it);
+        let entry = entry.unwrap_or_else(|| panic!("etcd did not log the change:\n{log}"));
+        serde_json::from_value(entry["ts"].clone()).unwrap()
     }
 
     pub fn url(&self, member: &str, port: u16) -> String {
@@ -85,11 +144,7 @@ impl<'a> Etcd<'a> {
 
     /// When the founder applied the last change, by its node's clock.
     pub fn changed_at(&self) -> DateTime<Utc> {
-        let log = self.namespace.kubectl(&["logs", "founder", "--tail=100"]);
         let url = json!([self.url("founder", self.peer_port)]);
-        let mut entries = log.lines().filter_map(|line| serde_json::from_str::<Json>(line).ok());
-        let entry = entries.find(|entry| entry["updated-remote-peer-urls"] == url);
-        let entry = entry.unwrap_or_else(|| panic!("etcd did not log the change:\n{log}"));
-        serde_json::from_value(entry["ts"].clone()).unwrap()
+        self.logged_at("founder", |entry| entry["updated-remote-peer-urls"] == url)
     }
 }

@@ -5,6 +5,7 @@ mod lab;
 
 mod application;
 mod chart;
+mod clients;
 mod etcd;
 mod foundationdb;
 mod members;
@@ -75,12 +76,15 @@ fn main() -> ExitCode {
     let trials = vec![
         trial("a_team_subscribes_by_itself", application::a_team_subscribes_by_itself),
         trial("etcd_members_join_and_one_is_replaced", members::join_and_one_is_replaced),
+        trial("clients_outlive_a_whole_turnover", clients::outlive_a_whole_turnover),
         trial("application_files_follow_each_change", application::files_follow_each_change),
         trial("upgrade_rollback_and_uninstall_keep_every_copy", upgrade::keeps_every_copy)
             .with_ignored_flag(!can_upgrade),
-        trial("foundationdb_split_images_and_addresses", foundationdb::with_addresses)
+        trial("foundationdb_as_three_clusters", foundationdb::as_three_clusters)
             .with_ignored_flag(!has_foundationdb),
-        trial("foundationdb_unified_image_and_dns", foundationdb::with_dns)
+        trial("foundationdb_as_one_cluster", foundationdb::as_one_cluster)
+            .with_ignored_flag(!has_foundationdb),
+        trial("foundationdb_health_in_three_arms", foundationdb::health::in_three_arms)
             .with_ignored_flag(!has_foundationdb),
     ];
     let arguments =

@@ -66,8 +66,14 @@ pub fn keeps_every_copy(namespace: &Namespace) {
     stays(Duration::from_secs(10), "every copy is as it was", || copies(namespace) == before);
 }
 
+/// Leaves out who owns each field, since this release gives up what the previous one owned.
 fn copies(namespace: &Namespace) -> [Json; 2] {
-    [Kind::ConfigMap, Kind::Secret].map(|kind| namespace.objects(kind).get("peers"))
+    [Kind::ConfigMap, Kind::Secret].map(|kind| {
+        let mut copy = namespace.objects(kind).get("peers");
+        copy["metadata"]["managedFields"].take();
+        copy["metadata"]["resourceVersion"].take();
+        copy
+    })
 }
 
 #[track_caller]

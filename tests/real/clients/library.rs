@@ -12,11 +12,11 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value as Json, json};
 
-use super::wait_until_reached_with;
+use super::{wait_until_reached_with, without_fdbcli};
 use crate::{
     lab::{
         Controller, Flavour, Kind, Lab, eventually, eventually_eq, eventually_within,
-        foundationdb::{NEXT_RELEASE, next_release, real_library},
+        foundationdb::{NEXT_RELEASE, next_release, read_cluster_file, stand_in::World},
         process::{kilobytes, processes_in},
         run, stays,
     },
@@ -26,7 +26,7 @@ use crate::{
 const EXTERNAL_DIRECTORY: &str = "FDB_NETWORK_OPTION_EXTERNAL_CLIENT_DIRECTORY";
 
 pub fn tests() -> Vec<Test> {
-    let with_the_library = on_foundationdb![[Flavour::Library] =>
+    let with_the_library = on_each_library![
         an_open_connection_follows_the_database_whatever_the_interval,
         a_stranded_connection_is_reopened_through_the_ways_in,
         a_killed_child_is_replaced_and_none_outlives_the_controller,
@@ -40,8 +40,11 @@ pub fn tests() -> Vec<Test> {
         on_foundationdb![[Flavour::Library] => an_upgrade_of_the_database_needs_no_restart];
     let upgrade =
         upgrade.into_iter().map(|test| test.needing(NEXT_RELEASE, next_release().is_some()));
-    let fallback = tests![fdbcli_takes_over_from_a_library_that_is_broken_or_keeps_crashing];
-    with_the_library.into_iter().chain(upgrade).chain(fallback).collect()
+    let on_the_stand_in = tests![
+        a_read_is_retried_until_a_recovery_ends_or_its_deadline_passes,
+        fdbcli_takes_over_from_a_library_that_is_broken_or_keeps_crashing,
+    ];
+    with_the_library.into_iter().chain(upgrade).chain(on_the_stand_in).collect()
 }
 
 fn controller_with_libraries_in(lab: &Lab, directory: &Path) -> Controller {
@@ -59,7 +62,7 @@ fn an_open_connection_follows_the_database_whatever_the_interval(lab: &Lab) {
     let hall = lab.hall("a", &database.string(), &json!({"interval": "1h"}));
     let mut command = lab.controller_command("a");
     let library_only = lab.site.directory("libraries");
-    symlink(real_library().unwrap(), library_only.join("libfdb_c.so")).unwrap();
+    symlink(lab.library(), library_only.join("libfdb_c.so")).unwrap();
     command.env("PATH", "/nonexistent").env(EXTERNAL_DIRECTORY, library_only);
     let controller = lab.start_controller(command);
     hall.sync.wait_for("InSync");
@@ -112,11 +115,7 @@ fn a_killed_child_is_replaced_and_none_outlives_the_controller(lab: &Lab) {
 fn silence_soon_after_a_failed_poll_is_noticed(lab: &Lab) {
     let mut database = lab.small_foundationdb("mydb");
     let hall = lab.hall("a", &database.string(), &json!({"interval": "1h"}));
-    let mut command = lab.controller_command("a");
-    command
-        .env("PATH", "/nonexistent")
-        .env("LD_LIBRARY_PATH", real_library().unwrap().parent().unwrap());
-    let controller = lab.start_controller(command);
+    let controller = lab.start_controller(without_fdbcli(lab, lab.controller_command("a")));
     hall.sync.wait_for("InSync");
     let answered = || controller.metric("hallsync_probes_total", &["outcome=\"answered\""]);
     stays(Duration::from_secs(2), "InSync, while the poll begins", || {
@@ -155,11 +154,7 @@ fn a_long_outage_renews_the_child_before_its_leak_adds_up(lab: &Lab) {
         let source = json!({"foundationDB": {"seeds": seeds}});
         lab.sync(&name, &json!({"database": name, "hall": "a", "source": source}));
     }
-    let mut command = lab.controller_command("a");
-    command
-        .env("PATH", "/nonexistent")
-        .env("LD_LIBRARY_PATH", real_library().unwrap().parent().unwrap());
-    let controller = lab.start_controller(command);
+    let controller = lab.start_controller(without_fdbcli(lab, lab.controller_command("a")));
     healthy.sync.wait_for("InSync");
 
     let (mut peaks, mut order) = (HashMap::new(), Vec::new());
@@ -181,17 +176,52 @@ fn a_long_outage_renews_the_child_before_its_leak_adds_up(lab: &Lab) {
     assert!(!controller.log().contains("crashed"), "{}", controller.log());
 }
 
+/// The process that holds the library, with a request for each of `ways` on its standard input.
+fn child_asked_for(lab: &Lab, ways: &[String]) -> Command {
+    let requests: Vec<_> =
+        (0..).zip(ways).map(|(id, way)| json!({"id": id, "way": way}).to_string()).collect();
+    let mut command = lab.hallsync(&["fdb-client"]);
+    command.arg(lab.site.directory("child")).arg(lab.library());
+    command.stdin(fs::File::open(lab.site.file("requests", requests.join("\n"))).unwrap());
+    command
+}
+
+/// Only the stand-in's recovery can be made to last.
+fn a_read_is_retried_until_a_recovery_ends_or_its_deadline_passes(lab: &Lab) {
+    lab.add_stand_in_library();
+    let mut database = lab.foundationdb();
+    let (old, current) = ([database.string()], database.move_coordinators());
+    let set_recovering = |is_recovering| {
+        World::edit(&lab.fdbcli(), |world| {
+            world.databases.values_mut().for_each(|only| only.is_recovering = is_recovering);
+        });
+    };
+    set_recovering(true);
+    let output = run(&mut child_asked_for(lab, &old)).success();
+    assert!(output.contains("the transaction timed out (1031)"), "{output}");
+
+    let mut command = child_asked_for(lab, &old);
+    let directory = PathBuf::from(command.get_args().nth(1).unwrap());
+    let output = std::thread::scope(|scope| {
+        let child = scope.spawn(|| run(&mut command).success());
+        // The first try is forwarded, and so rewrites the file, before it fails.
+        eventually_eq("the child's cluster file", &current, || {
+            read_cluster_file(&directory.join("1.cluster"))
+        });
+        set_recovering(false);
+        child.join().unwrap()
+    });
+    assert!(output.contains(&current), "{output}");
+}
+
 fn a_silent_database_holds_back_no_other_answer(lab: &Lab) {
     let (alive, mut dead) = (lab.small_foundationdb("mydb"), lab.small_foundationdb("other"));
     let ways = [dead.string(), alive.string(), alive.string()];
     dead.stop_all();
-    let requests: Vec<_> =
-        (0..).zip(&ways).map(|(id, way)| json!({"id": id, "way": way}).to_string()).collect();
-    let mut command = lab.hallsync(&["fdb-client"]);
-    command.arg(lab.site.directory("child")).arg(real_library().unwrap());
-    command.stdin(fs::File::open(lab.site.file("requests", requests.join("\n"))).unwrap());
+    let mut command = child_asked_for(lab, &ways);
 
-    let output = run(&mut command).stdout;
+    // The stand-in also aborts if a handle is left when the child stops the network.
+    let output = run(&mut command).success();
     let responses = output.lines().filter_map(|line| serde_json::from_str::<Json>(line).ok());
     let answers: Vec<_> = responses
         .map(|response| response["Read"]["result"]["Ok"]["coordinators"].clone())
@@ -204,9 +234,9 @@ fn the_library_is_found_in_the_client_directory_and_on_the_loaders_path(lab: &La
     let several = lab.site.directory("libraries");
     // Copies under two names load as two clients, the second through the multi-version client.
     for name in ["libfdb_c_7.3.so", "libfdb_c_7.4.so"] {
-        fs::copy(real_library().unwrap(), several.join(name)).unwrap();
+        fs::copy(lab.library(), several.join(name)).unwrap();
     }
-    let loaders = real_library().unwrap().parent().unwrap().to_owned();
+    let loaders = lab.library().parent().unwrap().to_owned();
     for (name, variable, directory) in
         [("a", EXTERNAL_DIRECTORY, several), ("b", "LD_LIBRARY_PATH", loaders)]
     {
@@ -221,7 +251,7 @@ fn the_library_is_found_in_the_client_directory_and_on_the_loaders_path(lab: &La
 
 fn an_upgrade_of_the_database_needs_no_restart(lab: &Lab) {
     let (mut database, next) = (lab.foundationdb(), next_release().unwrap());
-    let libraries = [real_library().unwrap(), next.join("lib/libfdb_c.so")];
+    let libraries = [lab.library(), next.join("lib/libfdb_c.so")];
     let start = |name: &str, libraries: &[PathBuf]| {
         let directory = lab.site.directory("libraries");
         for (library, release) in libraries.iter().zip(["7.3", "7.4"]) {

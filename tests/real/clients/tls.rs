@@ -2,21 +2,29 @@
 
 use serde_json::json;
 
-use super::wait_until_unverified_because;
+use super::{wait_until_reached_with, wait_until_unverified_because};
 use crate::{
-    lab::{Authority, Flavour, Kind, Lab, foundationdb::Blueprint},
+    lab::{
+        Authority, Flavour, Identity, Kind, Lab,
+        foundationdb::{Blueprint, version_of},
+        process::find_on_path,
+    },
     runner::Test,
 };
 
 pub fn tests() -> Vec<Test> {
-    let on_every_flavour = on_foundationdb![
+    let with_fdbcli = on_foundationdb![[Flavour::StandIn, Flavour::Fdbcli] =>
+        half_way_to_tls_the_flag_is_part_of_the_value,
+        a_secret_supplies_the_certificate,
+    ];
+    let with_the_library = on_each_library![
         half_way_to_tls_the_flag_is_part_of_the_value,
         a_secret_supplies_the_certificate,
     ];
     let on_real_servers = on_foundationdb![[Flavour::Fdbcli, Flavour::Library] =>
-        a_wrong_authority_is_named_and_a_rotated_secret_is_picked_up,
+        each_fault_has_its_own_message_and_a_rotated_secret_is_picked_up,
     ];
-    [on_every_flavour, on_real_servers].concat()
+    [with_fdbcli, with_the_library, on_real_servers].concat()
 }
 
 fn half_way_to_tls_the_flag_is_part_of_the_value(lab: &Lab) {
@@ -56,24 +64,56 @@ fn a_secret_supplies_the_certificate(lab: &Lab) {
     let data = authority.issue("hallsync", &[]).secret_data();
     lab.objects(Kind::Secret).create(&json!({"metadata": {"name": "client"}, "stringData": data}));
     hall.sync.wait_in_sync_with(&database.move_coordinators());
+    wait_until_reached_with(&hall, if lab.has_library() { "libfdb_c" } else { "fdbcli" });
 
     controller.terminate();
     assert_eq!(lab.site.temporary_directory().read_dir().unwrap().count(), 0, "a key was left");
 }
 
-fn a_wrong_authority_is_named_and_a_rotated_secret_is_picked_up(lab: &Lab) {
+fn each_fault_has_its_own_message_and_a_rotated_secret_is_picked_up(lab: &Lab) {
     let authority = Authority::generate();
+    let (good, foreign) =
+        (authority.issue("hallsync", &[]), Authority::generate().issue("hallsync", &[]));
     let tls = Some(authority.issue("fdb", &[]));
-    let database =
+    let mut database =
         lab.foundationdb_from(&Blueprint { tls, is_small: true, ..Blueprint::default() });
-    let (secrets, wrong) =
-        (lab.objects(Kind::Secret), Authority::generate().issue("hallsync", &[]));
-    secrets.create(&json!({"metadata": {"name": "client"}, "stringData": wrong.secret_data()}));
+    let secrets = lab.objects(Kind::Secret);
+    secrets.create(&json!({"metadata": {"name": "client"}, "stringData": good.secret_data()}));
     let source = json!({"foundationDB": {"cluster": "mydb-a", "secretName": "client"}});
     let hall = lab.hall("a", &database.string(), &json!({"source": source}));
+    // Servers of another version than fdbcli would explain any silence.
+    let running =
+        json!({"status": {"runningVersion": version_of(&find_on_path("fdbcli").unwrap())}});
+    hall.clusters().patch(&format!("{}/status", hall.cluster), &running);
     let _controller = lab.controller("a");
-    wait_until_unverified_because(&hall, "TLS fails");
+    hall.sync.wait_for("InSync");
 
-    secrets.patch("client", &json!({"stringData": authority.issue("hallsync", &[]).secret_data()}));
-    hall.sync.wait_in_sync_with(&database.string());
+    let put = |identity: &Identity| {
+        secrets.patch("client", &json!({"stringData": identity.secret_data()}))
+    };
+    for (identity, words) in [
+        (
+            Identity { ca: good.ca.clone(), ..foreign.clone() },
+            "the server refuses the certificate in the Secret client",
+        ),
+        (
+            Identity { ca: foreign.ca.clone(), ..good.clone() },
+            "hallsync refuses the server's certificate",
+        ),
+        (
+            authority.issue_expired("hallsync"),
+            "the certificate in the Secret client expired at 2020",
+        ),
+        (
+            Identity { key: foreign.key.clone(), ..good.clone() },
+            "does not belong to its certificate",
+        ),
+    ] {
+        put(&identity);
+        wait_until_unverified_because(&hall, words);
+    }
+    put(&good);
+    hall.sync.wait_for("InSync");
+    database.stop_all();
+    wait_until_unverified_because(&hall, "no coordinator is reachable");
 }

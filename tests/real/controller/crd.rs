@@ -1,15 +1,18 @@
 //! The CRD refuses a wrong object at apply, and explains a right one.
 
+use std::sync::Arc;
+
 use serde_json::{Value as Json, json};
 
 use crate::{
-    lab::{Kind, Lab, eventually, run},
+    lab::{Kind, Kubernetes, Lab, eventually, eventually_eq, run},
     runner::Test,
 };
 
 pub fn tests() -> Vec<Test> {
     tests![
         a_wrong_object_is_refused_with_its_cause,
+        an_old_crd_is_named_with_the_command_that_upgrades_it,
         kubectl_shows_the_columns_and_explains_each_field
     ]
 }
@@ -90,4 +93,29 @@ fn undescribed(path: &str, schema: &Json) -> Vec<String> {
         field["description"].is_null().then_some(path).into_iter().chain(below)
     };
     fields.flat_map(check).collect()
+}
+
+fn an_old_crd_is_named_with_the_command_that_upgrades_it(lab: &Lab) {
+    let lab = &Lab::new(Arc::new(Kubernetes::start()), lab.flavour);
+    let older = json!([
+        {"op": "remove", "path": "/metadata/annotations/hallsync.dev~1version"},
+        {"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/evidence"},
+    ]);
+    lab.kubectl(&[
+        "patch",
+        "crd",
+        "connectionsyncs.hallsync.dev",
+        "--type=json",
+        "-p",
+        &older.to_string(),
+    ]);
+    let database = lab.small_foundationdb("mydb");
+    let (hall, _controller) = (lab.hall("a", &database.string(), &json!({})), lab.controller("a"));
+    let is_warned = || hall.sync.status()["warnings"].to_string().contains("CRD is older");
+    eventually_eq("the controller's warning", &true, is_warned);
+    let note = run(&mut lab.hallsync(&["status"])).stderr;
+    let command = note.trim().split_once("Upgrade it: hallsync ").unwrap().1;
+    lab.paste(&format!("'{}' {command}", crate::lab::binary().display())).success();
+    eventually_eq("the controller's warning", &false, is_warned);
+    assert_eq!(run(&mut lab.hallsync(&["status"])).stderr, "");
 }

@@ -1,7 +1,9 @@
 //! The controller's main job.
 
+mod clients;
 mod converging;
 mod crd;
+mod deploys;
 mod mounts;
 mod promises;
 mod recovery;
@@ -19,8 +21,10 @@ use crate::{
 
 pub fn tests() -> Vec<Test> {
     [
+        clients::tests(),
         converging::tests(),
         crd::tests(),
+        deploys::tests(),
         mounts::tests(),
         promises::tests(),
         recovery::tests(),

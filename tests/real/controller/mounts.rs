@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::config_map_target;
 use crate::{
-    lab::{Controller, Kind, Lab, Proxy, eventually, eventually_eq, run, stays},
+    lab::{Controller, Kind, Lab, Proxy, eventually, eventually_eq, replace_file, run, stays},
     runner::Test,
 };
 
@@ -15,7 +15,9 @@ pub fn tests() -> Vec<Test> {
         every_pod_that_mounts_a_consenting_copy_is_refreshed_and_no_other,
         pods_are_refreshed_when_someone_else_wrote_the_right_value_but_not_in_observe,
         a_replica_that_loses_the_lease_drops_the_pods_that_were_waiting,
+        a_new_subscriber_target_or_selector_causes_no_list_of_pods,
         status_counts_the_mounting_pods_and_times_the_last,
+        a_pod_with_copies_of_two_databases_is_judged_by_each_for_its_own_file,
         an_operator_that_does_not_pass_a_repair_on_is_woken_again_until_it_does,
     ]
 }
@@ -97,7 +99,50 @@ fn pods_are_refreshed_when_someone_else_wrote_the_right_value_but_not_in_observe
     assert!(lab.writes().iter().all(|write| write.resource != "configmaps"));
 }
 
-/// It would not hear of a pause.
+fn a_new_subscriber_target_or_selector_causes_no_list_of_pods(lab: &Lab) {
+    let database = lab.foundationdb();
+    let (team, hall) = (lab.team(), lab.hall("a", &database.string(), &lab.admitting_teams()));
+    for name in ["first", "second"] {
+        lab.mounting_pod(&team.namespace, name, name);
+    }
+    lab.mounting_pod(&lab.namespace, "listed", "app");
+    lab.pod("selected", &json!({"app": "shop"}));
+    // Its own account tells this controller's lists from those of other tests.
+    lab.kubectl(&["create", "serviceaccount", "counted"]);
+    let account = format!("{}:counted", lab.namespace);
+    let binding = ["create", "clusterrolebinding", &lab.namespace, "--clusterrole=cluster-admin"];
+    lab.kubectl(&[&binding[..], &["--serviceaccount", &account]].concat());
+    let mut command = lab.controller_command("a");
+    command.env("KUBECONFIG", lab.kubernetes.kubeconfig_of(&lab.namespace, "counted", &[]));
+    let controller = lab.start_controller(command);
+    hall.sync.wait_in_sync_with(&database.string());
+    controller.wait_for_probes(2);
+    let lists = || {
+        let requests = ["", &lab.namespace, &team.namespace].map(|it| lab.kubernetes.requests(it));
+        let ours = requests.iter().flatten().filter(|it| it.user.ends_with(&account));
+        ours.filter(|it| it.verb == "list" && it.resource == "pods").count()
+    };
+    let at_start = lists();
+    assert!(at_start > 0, "the audit log does not show the controller's lists");
+
+    for (count, name) in [(1, "first"), (2, "second")] {
+        team.subscribe(name);
+        eventually_eq("the subscribers' pods", &count, || {
+            hall.sync.status()["subscribers"]["pods"]["mounting"].take()
+        });
+    }
+    let selected = json!([{"selector": {"matchLabels": {"app": "shop"}}}]);
+    hall.sync.change_spec(&json!({"targets": [config_map_target("app")], "pods": selected}));
+    eventually_eq("the target's pods and the selected ones", &json!([1, 1]), || {
+        let status = hall.sync.status();
+        json!([status["targets"][2]["pods"]["mounting"], status["pods"]["total"]])
+    });
+    lab.objects(Kind::Pod).patch("selected", &json!({"metadata": {"labels": {"app": "blog"}}}));
+    eventually_eq("the selected pods", &0, || hall.sync.status()["pods"]["total"].take());
+    assert_eq!(lists(), at_start);
+}
+
+/// Such a replica would not hear of a pause, so it must not go on patching pods.
 fn a_replica_that_loses_the_lease_drops_the_pods_that_were_waiting(lab: &Lab) {
     const PODS: usize = 30;
     let mut database = lab.foundationdb();
@@ -140,11 +185,14 @@ fn status_counts_the_mounting_pods_and_times_the_last(lab: &Lab) {
     hall.sync.wait_in_sync_with(&current);
     eventually_eq("the pods", &expected(1, 1), counts);
     let message = hall.sync.wait_for("InSync");
-    assert!(message.ends_with("1 pod that mounts a copy is behind. 1 pod is not monitored."));
+    assert!(
+        message.ends_with("1 pod that uses a copy is at risk. 1 pod is not monitored."),
+        "{message}"
+    );
     assert_eq!(hall.sync.status()["history"][0]["reachedPodsIn"], Json::Null);
     let behind = || controller.metric("hallsync_mounting_pods", &[r#"state="behind""#]);
     eventually_eq("the metric", &Some(1.0), behind);
-    let table = run(&mut lab.hallsync(&["status", "-n", &lab.namespace])).success();
+    let table = run(&mut lab.hallsync(&["status", "-n", &lab.namespace])).exited_with(1).stdout;
     let row = table.lines().find(|line| line.contains("configmap/app")).unwrap();
     assert!(row.split_whitespace().eq(["a", "configmap/app:cluster-file", "3", "1", "1", "1"]));
 
@@ -155,6 +203,73 @@ fn status_counts_the_mounting_pods_and_times_the_last(lab: &Lab) {
     assert!(history[1]["reachedPodsIn"].is_null(), "the first sighting was no change");
     let timed = || controller.metric("hallsync_pod_convergence_seconds_count", &[]);
     eventually_eq("the histogram", &Some(1.0), timed);
+}
+
+fn a_pod_with_copies_of_two_databases_is_judged_by_each_for_its_own_file(lab: &Lab) {
+    let names = ["orders", "users"];
+    let mut clusters = names.map(|_| lab.etcd(1));
+    let syncs = [0, 1].map(|index| {
+        let (name, etcd) = (names[index], &clusters[index]);
+        let data = json!({"endpoints": etcd.endpoints()});
+        lab.objects(Kind::ConfigMap).create(&json!({"metadata": {"name": name}, "data": data}));
+        let spec = json!({
+            "database": name,
+            "hall": "a",
+            "source": {"etcd": {"endpoints": [etcd.members[0].client_url()]}},
+            "targets": [{"configMap": {"name": name, "key": "endpoints"}}],
+        });
+        lab.sync(name, &spec)
+    });
+    // No kubelet runs here, so the test plays its part in these directories.
+    let directories = names.map(|name| lab.site.directory(name));
+    let files = directories.each_ref().map(|directory| directory.join("endpoints"));
+    let mounts = [0, 1].map(|it| json!({"name": names[it], "mountPath": directories[it]}));
+    lab.objects(Kind::Pod).create(&json!({"metadata": {"name": "shop"}, "spec": {
+        "containers": [{"name": "main", "image": "none", "volumeMounts": mounts}],
+        "volumes": names.map(|name| json!({"name": name, "configMap": {"name": name}})),
+    }}));
+    let _controller = lab.controller("a");
+    let wait_for_states = |expected: [&str; 2]| {
+        eventually_eq("the pod's state in each database", &expected, || {
+            syncs.each_ref().map(|sync| {
+                let pods = sync.status()["targets"][0]["pods"].take();
+                let state = ["current", "behind", "unknown"].into_iter().find(|it| pods[it] == 1);
+                state.unwrap_or("not counted")
+            })
+        });
+    };
+    let wait_passes = |name| {
+        run(&mut lab.hallsync(&["wait", name, "--pods", "-n", &lab.namespace])).success();
+    };
+
+    // A report that names no file is judged by its content alone.
+    lab.objects(Kind::Pod).annotate("shop", REPORT, clusters[1].endpoints());
+    wait_for_states(["unknown", "current"]);
+    replace_file(&files[0], &clusters[0].endpoints());
+    let _first = lab.monitor("shop", &files[0]);
+    wait_for_states(["current", "unknown"]);
+    let _second = lab.monitor("shop", &files[1]);
+    wait_for_states(["current", "behind"]);
+    replace_file(&files[1], &clusters[1].endpoints());
+    wait_for_states(["current", "current"]);
+    names.into_iter().for_each(wait_passes);
+
+    clusters[0].add_member();
+    wait_for_states(["behind", "current"]);
+    replace_file(&files[0], &clusters[0].endpoints());
+    wait_for_states(["current", "current"]);
+    // A file that is mounted from one database's copy, and holds the other's list.
+    replace_file(&files[1], &clusters[0].endpoints());
+    wait_for_states(["current", "behind"]);
+
+    let reports = || {
+        lab.writes()
+            .iter()
+            .filter(|it| it.name == "shop" && it.body.to_string().contains("file-report"))
+            .count()
+    };
+    let settled = reports();
+    stays(Duration::from_secs(6), "silence", || reports() == settled);
 }
 
 fn an_operator_that_does_not_pass_a_repair_on_is_woken_again_until_it_does(lab: &Lab) {

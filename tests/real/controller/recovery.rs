@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{assert_no_copy_was_written, config_map_target, next_step, settled_halls};
 use crate::{
-    lab::{Kind, Lab, eventually, eventually_eq, stays},
+    lab::{Kind, Lab, eventually, eventually_eq, run, stays},
     runner::Test,
 };
 
@@ -15,6 +15,7 @@ pub fn tests() -> Vec<Test> {
         after_every_coordinator_moves_the_same_id_with_old_addresses_is_drift,
         one_halls_hand_edit_is_held_and_not_reverted,
         a_hall_pointed_at_a_restored_database_is_left_there,
+        only_accept_ends_an_identity_hold,
         a_rebuilt_database_is_a_mismatch_until_a_person_accepts_it,
         a_cluster_that_is_being_created_is_held,
     ];
@@ -71,6 +72,28 @@ fn a_hall_pointed_at_a_restored_database_is_left_there(lab: &Lab) {
     lab.paste(next_step(&message)).success();
     hall.sync.wait_in_sync_with(&restored.string());
     assert_no_copy_was_written(lab);
+}
+
+fn only_accept_ends_an_identity_hold(lab: &Lab) {
+    let (old, mut restored) = (lab.small_foundationdb("mydb"), lab.small_foundationdb("mydb"));
+    let hall = lab.hall("a", &old.string(), &json!({}));
+    let controller = lab.controller("a");
+    hall.sync.wait_for("InSync");
+    // An identity that was set before the hold is no decision about it.
+    let identity = hall.sync.status()["identity"].take();
+    hall.sync.change_spec(&json!({"identity": identity}));
+    hall.set_copies(&restored.string());
+    hall.sync.wait_for("IdentityMismatch");
+
+    restored.stop_all();
+    hall.sync.check_now();
+    controller.wait_for_probes(6);
+    assert!(hall.sync.wait_for("IdentityMismatch").contains("hallsync accept mydb"));
+    assert_no_copy_was_written(lab);
+
+    let accept = ["accept", "mydb", "-n", &lab.namespace, "--timeout=2m", "--identity"];
+    run(lab.hallsync(&accept).arg(identity.as_str().unwrap())).success();
+    hall.wait_for_copies(&old.string());
 }
 
 fn a_rebuilt_database_is_a_mismatch_until_a_person_accepts_it(lab: &Lab) {

@@ -64,7 +64,10 @@ fn any_live_hall_keeps_the_subscribers(lab: &Lab) {
     }
     // However the halls raced, each of the five strings was written once.
     let requests = lab.kubernetes.requests(&teams[1].namespace);
-    assert_eq!(requests.iter().filter(|it| it.is_write() && it.succeeded()).count(), 5);
+    assert_eq!(
+        requests.iter().filter(|it| it.is_write() && it.is_to_a_copy() && it.succeeded()).count(),
+        5
+    );
 }
 
 fn a_teams_mistake_is_its_own_and_it_is_told(lab: &Lab) {
@@ -81,15 +84,15 @@ fn a_teams_mistake_is_its_own_and_it_is_told(lab: &Lab) {
     let controller = lab.controller("a");
 
     eventually_eq("the right one", &current, || team.copy("right"));
-    let told = ["foreign Foreign", "immutable Immutable", "unconsenting NoConsent"];
+    let told = ["foreign Foreign", "immutable Immutable"];
     eventually_eq("the team's events", &told, || events(lab, &team));
     hall.sync.wait_in_sync_with(&current);
     controller.wait_for_probes(3);
     let counts = hall.sync.status()["subscribers"].take();
-    assert_eq!((&counts["total"], &counts["inSync"]), (&json!(4), &json!(1)));
-    assert_eq!(counts["behind"].as_array().unwrap().len(), 3);
+    assert_eq!((&counts["total"], &counts["inSync"]), (&json!(3), &json!(1)));
+    assert_eq!(counts["behind"].as_array().unwrap().len(), 2);
     assert_eq!(condition(&hall)["status"], "False");
-    assert_eq!(controller.metric("hallsync_subscribers", &["behind"]), Some(3.0));
+    assert_eq!(controller.metric("hallsync_subscribers", &["behind"]), Some(2.0));
     assert_eq!(controller.metric("hallsync_subscribers_ready", &[]), Some(0.0));
     assert_eq!(events(lab, &team), told);
     for object in before {

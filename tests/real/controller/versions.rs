@@ -101,7 +101,9 @@ fn a_second_database_that_the_first_release_noted_is_still_held(lab: &Lab) {
         row.as_object_mut().unwrap().remove("leadsTo");
         row["message"] = format!("it leads to a second database, {second}").into();
     }
-    let status = json!({"targets": stored, "conditions": null});
+    let status = json!({
+        "targets": stored, "conditions": null, "evidence": null, "observedAcceptance": null, "nextStep": null,
+    });
     lab.objects(Kind::Sync).patch("mydb-a/status", &json!({"status": status}));
 
     let _controller = lab.controller("a");

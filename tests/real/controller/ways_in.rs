@@ -100,7 +100,7 @@ fn a_lost_quorum_is_named(lab: &Lab) {
     let hall = lab.hall("a", &database.string(), &json!({}));
     let _controller = lab.controller("a");
     let message = hall.sync.wait_for("Unverified");
-    assert!(message.contains("no quorum: 1 of 3"), "{message}");
+    assert!(message.contains("no quorum: 2 of 3 coordinators are down (127."), "{message}");
 }
 
 fn a_database_without_an_id_is_pinned_by_description_until_it_gains_one(lab: &Lab) {

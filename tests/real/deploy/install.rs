@@ -6,10 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::release::{DEPLOYMENT, Release, documents, example, in_deploy, items, named, restrict};
 use crate::{
-    lab::{
-        Flavour, Hall, Kind, Lab, REPOSITORY, binary, eventually, find_on_path,
-        foundationdb::real_library, run, tool,
-    },
+    lab::{Hall, Kind, Lab, REPOSITORY, binary, eventually, run, tool, write_script},
     runner::Test,
 };
 
@@ -25,7 +22,7 @@ pub fn tests() -> Vec<Test> {
         the_image_and_the_chart_go_with_this_crate,
         uninstalling_leaves_every_copy_as_it_is,
     ];
-    let fast = on_foundationdb![[Flavour::Library] => the_init_containers_supply_both_clients];
+    let fast = on_each_library![the_init_containers_supply_both_clients];
     [anywhere, fast].concat()
 }
 
@@ -131,6 +128,7 @@ fn mistakes_in_the_values_are_named(lab: &Lab) {
         (json!({"namespaces": "fdb"}), "array"),
         (json!({"discover": {"mode": "repair"}}), "Repair"),
         (json!({"discover": null}), "missing property 'discover'"),
+        (json!({"subscribers": null}), "missing property 'subscribers'"),
         (json!({"leaseDuration": "1s"}), "leaseDuration"),
         (json!({"foundationdb": {"versions": [7.3]}}), "string"),
         (json!({"foundationdb": {"versions": ["7.3.1", "7.3.2"]}}), "lists 7.3 twice"),
@@ -222,8 +220,11 @@ fn the_init_containers_supply_both_clients(lab: &Lab) {
     let (volume, version) = (lab.site.directory("fdb-binaries"), value_of("--copy-library="));
     let program = value_of("--copy-binary=");
     fs::create_dir(volume.join(version)).unwrap();
-    symlink(find_on_path(program).unwrap(), volume.join(version).join(program)).unwrap();
-    symlink(real_library().unwrap(), volume.join(format!("libfdb_c_{version}.so"))).unwrap();
+    assert_eq!(program, "fdbcli");
+    // The stand-in looks for its databases beside the path that it was started by.
+    let fdbcli = format!(r#"exec '{}' "$@""#, lab.fdbcli().display());
+    write_script(&volume.join(version).join(program), &fdbcli);
+    symlink(lab.library(), volume.join(format!("libfdb_c_{version}.so"))).unwrap();
 
     for (flags, client) in [(&[][..], "libfdb_c"), (&["--no-client-library"], "fdbcli")] {
         let mut command = release.command("hallsync-a", &[("fdb-binaries", &volume)]);

@@ -15,7 +15,7 @@ pub fn tests() -> Vec<Test> {
         on_foundationdb![[Flavour::StandIn, Flavour::Library] => three_halls_in_one_namespace];
     let more = tests![
         three_halls_in_three_namespaces,
-        three_halls_in_three_kubernetes_clusters,
+        three_kubernetes_clusters_with_kubeconfigs_of_your_own,
         a_peer_that_cannot_be_used_is_named_at_the_start,
     ];
     [both, more].concat()
@@ -23,14 +23,14 @@ pub fn tests() -> Vec<Test> {
 
 const ZONES: [&str; 3] = ["az1", "az2", "az3"];
 
-fn repairing(name: &str) -> Json {
+pub fn repairing(name: &str) -> Json {
     let mut values = example(name).remove(0);
     values["discover"] = json!({"mode": "Repair"});
     values
 }
 
 #[track_caller]
-fn wait_until_it_sees(hall: &Hall, others: &[String]) {
+pub fn wait_until_it_sees(hall: &Hall, others: &[String]) {
     eventually_eq("the other halls", &others.to_vec(), || {
         let status = hall.sync.status();
         let in_sync = items(&status["halls"]).iter().filter(|row| row["reason"] == "InSync");
@@ -91,7 +91,7 @@ fn three_halls_in_three_namespaces(lab: &Lab) {
     }
 }
 
-fn three_halls_in_three_kubernetes_clusters(lab: &Lab) {
+fn three_kubernetes_clusters_with_kubeconfigs_of_your_own(lab: &Lab) {
     const NAMES: [&str; 3] = ["dc1", "dc2", "dc3"];
     let mut database = lab.foundationdb();
     // The second is frozen later, so it must be this test's own.
@@ -126,7 +126,9 @@ fn three_halls_in_three_kubernetes_clusters(lab: &Lab) {
     let current = database.move_coordinators();
     halls[1..].iter().for_each(|hall| hall.sync.wait_in_sync_with(&current));
     database.stop(&gone);
-    releases[0].upgrade(&repairing("three-clusters.values.yaml"));
+    let mut values = repairing("three-clusters.values.yaml");
+    values["peers"] = json!(["dc2", "dc3"].map(|name| json!({"name": name, "secretName": name})));
+    releases[0].upgrade(&values);
     let peers = peer_volume(lab, &[("dc2", &second), ("dc3", &third)]);
     let linked = || lab.start_controller(releases[0].command("hallsync-dc1", &[("peers", &peers)]));
     controllers[0] = linked();

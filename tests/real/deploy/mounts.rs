@@ -1,13 +1,15 @@
 //! Application pods that take a copy as a mount or a variable.
 
+use std::time::Duration;
+
 use serde_json::{Value as Json, json};
 
 use super::{
-    database_pods::{annotation, confined},
-    release::{Release, items},
+    database_pods::{annotation, confined, install_with_monitor},
+    release::{Release, items, kubeconfig_in},
 };
 use crate::{
-    lab::{Hall, Kind, Lab, eventually, eventually_eq},
+    lab::{Hall, Kind, Lab, eventually, eventually_eq, replace_file, stays},
     runner::Test,
 };
 
@@ -15,7 +17,8 @@ pub fn tests() -> Vec<Test> {
     tests![
         after_a_repair_the_pods_that_mount_the_copy_are_annotated,
         pods_are_annotated_after_a_repair_at_the_controllers_start,
-        by_default_no_pod_is_written_and_those_that_never_refresh_are_named,
+        monitors_report_apart_under_the_charts_policy_and_make_do_under_a_narrower_one,
+        without_refresh_mounts_no_pod_is_written_and_those_that_never_refresh_are_named,
     ]
 }
 
@@ -59,7 +62,7 @@ fn written_pods(lab: &Lab) -> Vec<String> {
 fn after_a_repair_the_pods_that_mount_the_copy_are_annotated(lab: &Lab) {
     let mut database = lab.foundationdb();
     let hall = shop(lab, &database.string());
-    let release = Release::for_one_hall(lab, &json!({"refreshMounts": true}));
+    let release = Release::for_one_hall(lab, &json!({}));
     // The right to patch pods comes with a policy.
     let kubeconfig = lab.kubernetes.kubeconfig_of(&lab.namespace, "hallsync-a", &[]);
     let pods = confined(lab, &kubeconfig, "not-selected");
@@ -100,10 +103,10 @@ fn pods_are_annotated_after_a_repair_at_the_controllers_start(lab: &Lab) {
     });
 }
 
-fn by_default_no_pod_is_written_and_those_that_never_refresh_are_named(lab: &Lab) {
+fn without_refresh_mounts_no_pod_is_written_and_those_that_never_refresh_are_named(lab: &Lab) {
     let mut database = lab.foundationdb();
     let hall = shop(lab, &database.string());
-    let release = Release::for_one_hall(lab, &json!({}));
+    let release = Release::for_one_hall(lab, &json!({"refreshMounts": false}));
     let controller = release.controller("a");
     let named = eventually("the pods", || {
         Some(hall.sync.status()["pods"]["neverRefresh"].take()).filter(Json::is_array)
@@ -121,4 +124,64 @@ fn by_default_no_pod_is_written_and_those_that_never_refresh_are_named(lab: &Lab
     controller.wait_for_probes(2);
     assert_eq!(written_pods(lab), [""; 0]);
     release.assert_nothing_was_refused_in(&lab.namespace);
+}
+
+fn monitors_report_apart_under_the_charts_policy_and_make_do_under_a_narrower_one(lab: &Lab) {
+    const PREFIX: &str = "hallsync.dev/file-report.";
+    install_with_monitor(lab, "shop");
+    let create_pod = |name: &str| {
+        let containers = json!([{"name": "main", "image": "none"}]);
+        let spec = json!({"serviceAccountName": "shop", "containers": containers});
+        let pod = lab.objects(Kind::Pod).create(&json!({"metadata": {"name": name}, "spec": spec}));
+        let kubeconfig = kubeconfig_in(lab, &pod);
+        (confined(lab, &kubeconfig, name), kubeconfig)
+    };
+    let monitor = |pod: &str, kubeconfig: &std::path::Path, string: &str| {
+        let file = lab.site.file("fdb.cluster", string);
+        let mut command = lab.hallsync(&["monitor", "--pod", pod, "-n", &lab.namespace, "--file"]);
+        command.arg(&file).env("KUBECONFIG", kubeconfig);
+        (lab.site.spawn("monitor", command), file)
+    };
+    let on_pod = |pod: &str| lab.objects(Kind::Pod).get(pod)["metadata"]["annotations"].take();
+    let [orders, users] = ["orders:a@127.0.0.1:4500", "users:b@127.0.0.1:4501"];
+
+    let (_, kubeconfig) = create_pod("wide");
+    let _monitors = [orders, users].map(|string| monitor("wide", &kubeconfig, string));
+    eventually_eq("the reports", &2, || on_pod("wide").to_string().matches(PREFIX).count());
+
+    // Without the prefix, this is the policy of the 0.1.0 chart.
+    let group = "admissionregistration.k8s.io/v1";
+    let kind = Kind::Other(group, "ValidatingAdmissionPolicy", "validatingadmissionpolicies");
+    let policies = lab.kubernetes.api.objects(kind, "");
+    for policy in policies.list() {
+        let name = policy["metadata"]["name"].as_str().unwrap();
+        if name.contains(&lab.namespace) {
+            let spec =
+                policy["spec"].to_string().replace(&format!(" || key.startsWith('{PREFIX}')"), "");
+            policies.patch(name, &json!({"spec": serde_json::from_str::<Json>(&spec).unwrap()}));
+        }
+    }
+    let (pods, kubeconfig) = create_pod("narrow");
+    eventually("the narrower policy", || {
+        let probe = annotation(&format!("{PREFIX}probe"), fastrand::u64(..).to_string());
+        (pods.try_patch("test", "narrow", &probe).0 == 422).then_some(())
+    });
+    let (first, file) = monitor("narrow", &kubeconfig, "malformed,");
+    eventually("the problem", || on_pod("narrow")["hallsync.dev/file-problem"].as_str().map(drop));
+    replace_file(&file, orders);
+    eventually_eq("the report", orders, || {
+        on_pod("narrow")["hallsync.dev/connection-string"].take()
+    });
+
+    let (second, _) = monitor("narrow", &kubeconfig, users);
+    eventually("one to give way", || {
+        [&first, &second]
+            .iter()
+            .any(|it| it.log().contains("keeps being overwritten"))
+            .then_some(())
+    });
+    let writes = || lab.writes().iter().filter(|write| write.name == "narrow").count();
+    let so_far = writes();
+    // The audit log may lack the last write, and the other monitor answers it.
+    stays(Duration::from_secs(8), "the end of the fight", || writes() <= so_far + 2);
 }

@@ -74,9 +74,11 @@ fn the_operator_stays_stale_until_a_repair_wakes_it_and_then_both_rest(lab: &Lab
         let settled = (writes(), passes(&operated));
         stays(A_WHILE, "the silence", || (writes(), passes(&operated)) == settled);
         assert!(halls.iter().all(|hall| hall.copies() == [&*current; 2]));
-        // One repair of each copy was enough: the operator never put the old string back.
-        let repairs = lab.copy_writes().into_iter().filter(|write| write.user != operated.user());
-        assert_eq!(repairs.count(), 2 * halls.len());
+        // One repair of each status was enough: the operator never put the old string back. Its
+        // ConfigMap may be written twice, since that is how a slow operator is woken.
+        let mut repairs = lab.copy_writes();
+        repairs.retain(|it| it.user != operated.user() && it.resource != "configmaps");
+        assert_eq!(repairs.len(), halls.len(), "{repairs:#?}");
         release.assert_nothing_was_refused_in(&lab.namespace);
     });
 }

@@ -31,7 +31,7 @@ fn states(sync: &Csync) -> Json {
 fn the_default_rights_are_narrow(lab: &Lab) {
     let secrets = json!([{"name": "tls"}, {"name": "app", "write": true}]);
     let release = Release::install(lab, &json!({"secrets": secrets}));
-    for granted in ["get secret/tls", "patch secret/app", "patch lease/hallsync"] {
+    for granted in ["get secret/tls", "patch secret/app", "patch lease/hallsync", "patch pods"] {
         assert!(release.may("hallsync", granted), "{granted}");
     }
     for withheld in [
@@ -39,7 +39,7 @@ fn the_default_rights_are_narrow(lab: &Lab) {
         "patch secret/tls",
         "list secrets",
         "watch secrets",
-        "patch pods",
+        "create pods --subresource=eviction",
         "delete pods",
         "delete configmaps",
         "patch foundationdbclusters",

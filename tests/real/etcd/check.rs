@@ -1,20 +1,25 @@
-//! `hallsync check --etcd-endpoints`.
+//! `hallsync check --etcd-endpoints`, and `hallsync wait` on etcd.
 
 use serde_json::json;
 
 use super::{
-    put,
-    security::{enable_authentication, secure_etcd},
+    controller, put,
+    security::{enable_authentication, secure_etcd, secure_etcd_of},
+    sync, wait_for_words,
 };
 use crate::{
-    lab::{Authority, Lab, etcd::file_flags, run},
+    lab::{Authority, Kind, Lab, etcd::file_flags, run},
+    on_call::assert_shows,
     runner::Test,
 };
 
 pub fn tests() -> Vec<Test> {
     tests![
         check_finds_stale_lists_with_nothing_installed,
-        check_passes_client_certificates_and_a_password
+        check_passes_client_certificates_and_a_password,
+        a_bare_check_uses_the_connection_syncs_that_it_finds,
+        check_and_a_restarted_controller_name_the_voters_that_are_down,
+        wait_fails_just_after_an_expired_certificate_is_put_in_the_secret,
     ]
 }
 
@@ -82,4 +87,79 @@ fn check_passes_client_certificates_and_a_password(lab: &Lab) {
     check("first").exited_with(0);
     let refused = check("wrong").exited_with(3);
     assert!((refused.stdout + &refused.stderr).contains("authentication failed"));
+}
+
+fn wait_fails_just_after_an_expired_certificate_is_put_in_the_secret(lab: &Lab) {
+    let authority = Authority::generate();
+    let etcd = secure_etcd(lab, &authority);
+    let (secrets, valid) =
+        (lab.objects(Kind::Secret), authority.issue("watcher", &[]).secret_data());
+    secrets.create(&json!({"metadata": {"name": "access"}, "stringData": valid}));
+    let source = json!({"endpoints": etcd.client_urls(), "secretName": "access"});
+    let hall = sync(lab, "main", &source, &json!({"database": "store", "interval": "1h"}));
+    let _controller = controller(lab);
+    hall.wait_in_sync_with(&etcd.endpoints());
+    let wait = |timeout| run(&mut lab.hallsync(&["wait", "store", "-n", &lab.namespace, timeout]));
+    wait("--timeout=2m").success();
+
+    let expired = authority.issue_expired("watcher").secret_data();
+    secrets.patch("access", &json!({"stringData": expired}));
+    let output = wait("--timeout=8s").exited_with(3).stdout;
+    assert!(output.contains("Unverified") && output.contains("certificate"), "{output}");
+    secrets.patch("access", &json!({"stringData": valid}));
+    wait("--timeout=2m").success();
+}
+
+fn a_bare_check_uses_the_connection_syncs_that_it_finds(lab: &Lab) {
+    let authority = Authority::generate();
+    let etcd = secure_etcd_of(lab, &authority, 2);
+    let data = authority.issue("watcher", &[]).secret_data();
+    lab.objects(Kind::Secret).create(&json!({"metadata": {"name": "access"}, "stringData": data}));
+    put(lab, "main", &json!({"list": etcd.members[0].client_url()}));
+    let source = json!({"endpoints": [etcd.members[0].client_url()], "secretName": "access"});
+    let hall = sync(lab, "main", &source, &json!({"database": "store", "mode": "Observe"}));
+    let check = || run(&mut lab.hallsync(&["check", "-n", &lab.namespace]));
+    // No controller has shown that the spec's author may use this Secret.
+    assert_shows(&check().exited_with(3).stderr, &["store was not asked"]);
+
+    let _controller = controller(lab);
+    hall.wait_for("Drifted");
+    let output = check().exited_with(1).stdout;
+    assert_shows(
+        &output,
+        &[
+            "Database store: 1 application's copy is wrong",
+            "configmap/main:list is stale",
+            "an old list",
+        ],
+    );
+    assert!(!output.to_lowercase().contains("hall "), "{output}");
+    lab.paste(output.lines().find(|line| line.starts_with("    kubectl")).unwrap()).success();
+    check().success();
+
+    // A copy of either cluster's list must not be mended with the other's.
+    sync(lab, "other", &json!({"endpoints": lab.etcd(1).client_urls()}), &json!({}));
+    let ran =
+        run(&mut lab.hallsync(&["check", "-n", &lab.namespace, "--target=main:list", "--adopt"]));
+    assert_shows(&ran.exited_with(3).stderr, &["--target needs one etcd cluster"]);
+}
+
+fn check_and_a_restarted_controller_name_the_voters_that_are_down(lab: &Lab) {
+    let mut plans = lab.etcd_plans(3);
+    (1..).zip(&mut plans).for_each(|(number, plan)| plan.name = format!("m{number}"));
+    let mut etcd = lab.found_etcd(&plans, 3);
+    let hall = sync(lab, "main", &json!({"endpoints": [plans[0].client_url()]}), &json!({}));
+    let mut controller = controller(lab);
+    hall.wait_in_sync_with(&etcd.endpoints());
+    controller.kill();
+    etcd.members.drain(..2);
+    controller.restart();
+    wait_for_words(&hall, "diagnosis", "no quorum: 2 of 3 voters are down (m1, m2)");
+    for command in ["status", "check"] {
+        let output = run(&mut lab.hallsync(&[command, "-n", &lab.namespace])).exited_with(3).stdout;
+        assert_shows(
+            output.lines().next().unwrap(),
+            &["No quorum: 2 of 3 voters are down (m1, m2)"],
+        );
+    }
 }

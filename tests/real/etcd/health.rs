@@ -80,16 +80,18 @@ fn a_restarted_controller_does_not_vouch_for_members_that_died_meanwhile(lab: &L
 }
 
 fn a_stale_list_and_a_silent_cluster_raise_the_usual_alerts(lab: &Lab) {
-    let mut etcd = lab.etcd(1);
-    put(lab, "main", &json!({"list": format!("http://{}:2379", lab.site.address())}));
+    let mut etcd = lab.etcd(2);
+    put(lab, "main", &json!({"list": etcd.members[0].client_url()}));
     let sync =
         sync(lab, "main", &json!({"endpoints": etcd.client_urls()}), &json!({"mode": "Observe"}));
     let controllers = [controller(lab)];
     let prometheus = Prometheus::start(lab, &controllers);
-    eventually_eq("the alerts", &["HallsyncGenerationMismatch"], || prometheus.firing());
+    eventually_eq("the alerts", &["HallsyncGenerationMismatch a"], || prometheus.firing());
+    let alert = prometheus.query("ALERTS")[0]["metric"].take();
+    assert_eq!([&alert["severity"], &alert["target"]], ["warning", "configmap/main:list"]);
     sync.change_spec(&json!({"mode": "Repair"}));
     eventually_eq("the alerts", &[""; 0], || prometheus.firing());
-    etcd.members[0].process.kill();
+    etcd.members.iter_mut().for_each(|member| member.process.kill());
     eventually_eq("the alerts", &["HallsyncCannotVerify a"], || prometheus.firing());
 }
 

@@ -1,12 +1,13 @@
 //! etcd's member lists get the same guarantees as FoundationDB's connection string.
 
 mod check;
+mod evidence;
 mod health;
 mod join;
 mod lists;
 mod partition;
 mod pods;
-mod security;
+pub mod security;
 mod spellings;
 mod strangers;
 mod wrong_targets;
@@ -23,6 +24,7 @@ use crate::{
 pub fn tests() -> Vec<Test> {
     [
         lists::tests(),
+        evidence::tests(),
         health::tests(),
         security::tests(),
         spellings::tests(),
@@ -68,6 +70,11 @@ fn put(lab: &Lab, name: &str, data: &Json) {
 
 fn data(lab: &Lab, name: &str) -> Json {
     lab.objects(Kind::ConfigMap).get(name)["data"].clone()
+}
+
+fn states(sync: &Csync) -> Vec<Json> {
+    let status = sync.status();
+    status["targets"].as_array().into_iter().flatten().map(|row| row["state"].clone()).collect()
 }
 
 /// Waits until the text of one field of the status contains `words`.

@@ -22,10 +22,17 @@ pub fn tests() -> Vec<Test> {
 
 /// One member that wants client certificates from `authority`.
 pub fn secure_etcd(lab: &Lab, authority: &Authority) -> Etcd {
-    let mut plans = lab.etcd_plans(1);
-    let identity = authority.issue("member", &[plans[0].ip.to_string()]);
-    plans[0].secure(&lab.site, &identity);
-    let mut etcd = lab.found_etcd(&plans, 1);
+    secure_etcd_of(lab, authority, 1)
+}
+
+/// Its members are called `m1`, `m2` and so on.
+pub fn secure_etcd_of(lab: &Lab, authority: &Authority, size: usize) -> Etcd {
+    let mut plans = lab.etcd_plans(size);
+    for (number, plan) in (1..).zip(&mut plans) {
+        plan.name = format!("m{number}");
+        plan.secure(&lab.site, &authority.issue("member", &[plan.ip.to_string()]));
+    }
+    let mut etcd = lab.found_etcd(&plans, size);
     let root = authority.issue("root", &[]);
     etcd.etcdctl_flags = file_flags(["cacert", "cert", "key"], &lab.site, &root);
     etcd.wait_until_healthy();
@@ -80,17 +87,21 @@ fn a_rotated_certificate_is_picked_up_without_a_restart(lab: &Lab) {
     let etcd = secure_etcd(lab, &authority);
     let [ours, foreign] = [&authority, &Authority::generate()].map(|by| by.issue("watcher", &[]));
     let sync = sync_with_secret(lab, &etcd.client_urls(), &ours.secret_data());
-    let _controller = controller(lab);
+    let controller = controller(lab);
     for (change, cause) in [
         (json!({"ca.crt": foreign.ca}), "UnknownIssuer"),
-        (json!({"tls.crt": foreign.certificate, "tls.key": foreign.key}), "client certificate"),
-        (json!({"tls.crt": "", "tls.key": ""}), "client certificate"),
+        (json!({"tls.crt": foreign.certificate, "tls.key": foreign.key}), "the Secret access"),
+        (authority.issue_expired("watcher").secret_data(), "the Secret access expired at 2020"),
+        (json!({"tls.crt": "", "tls.key": ""}), "wants a client certificate"),
         (json!({"tls.key": "garbage"}), "tls.key holds no PEM private key"),
     ] {
         sync.wait_in_sync_with(&etcd.endpoints());
         rotate(lab, &change);
         sync.wait_for("Unverified");
-        wait_for_words(&sync, "failedWays", cause);
+        wait_for_words(&sync, "diagnosis", cause);
+        wait_for_words(&sync, "nextStep", " --cacert=ca.crt");
+        // Nothing is known of the member, so it is called neither healthy nor down.
+        eventually_eq("its health", &None, || controller.metric("hallsync_etcd_member_live", &[]));
         rotate(lab, &authority.issue("watcher", &[]).secret_data());
     }
     sync.wait_for("InSync");

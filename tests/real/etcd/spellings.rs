@@ -12,7 +12,8 @@ pub fn tests() -> Vec<Test> {
     tests![
         a_list_grows_and_shrinks_to_one_and_back_in_every_spelling,
         check_finds_a_list_in_a_file_and_mends_it_without_quoting_the_file,
-        one_quoted_address_waits_for_a_separator,
+        a_comment_on_each_line_stays,
+        one_address_in_xml_waits_for_a_separator,
     ]
 }
 
@@ -23,6 +24,8 @@ fn spellings(etcd: &Etcd) -> Json {
         "spaces": urls.join(" "),
         "quoted": format!("\"{}\"", urls.join(";")),
         "array": format!("[\"{}\"]", urls.join("\", \"")),
+        "twice": format!("reads: [{0}]\nlocks: [{0}]\n", urls.join(", ")),
+        "prefixed": format!("[\n  \"etcd:{}\"\n]", urls.join("\",\n  \"etcd:")),
         "file": format!("password: \"hunter2é\"\nendpoints:\n  - {}\nretries: 3\n", urls.join("\n  - ")),
     })
 }
@@ -76,9 +79,9 @@ fn check_finds_a_list_in_a_file_and_mends_it_without_quoting_the_file(lab: &Lab)
     check().success();
 }
 
-fn one_quoted_address_waits_for_a_separator(lab: &Lab) {
+fn one_address_in_xml_waits_for_a_separator(lab: &Lab) {
     let etcd = lab.etcd(2);
-    let before = json!({"array": format!("[\"{}\"]", etcd.members[0].client_url())});
+    let before = json!({"xml": format!("<url>{}</url>", etcd.members[0].client_url())});
     put(lab, "app", &before);
     let mut more = targets(&before);
     let sync = sync(lab, "main", &json!({"endpoints": etcd.client_urls()}), &more);
@@ -86,7 +89,28 @@ fn one_quoted_address_waits_for_a_separator(lab: &Lab) {
     assert!(sync.wait_for("Blocked").contains("`separator`"));
     assert_eq!(data(lab, "app"), before);
 
-    more["targets"][0]["separator"] = "\", \"".into();
+    more["targets"][0]["separator"] = "</url><url>".into();
     sync.change_spec(&more);
-    eventually_eq("the list", &spellings(&etcd)["array"], || data(lab, "app")["array"].take());
+    eventually_eq(
+        "the list",
+        &format!("<url>{}</url>", etcd.client_urls().join("</url><url>")),
+        || data(lab, "app")["xml"].take(),
+    );
+}
+
+fn a_comment_on_each_line_stays(lab: &Lab) {
+    let mut etcd = lab.etcd(2);
+    let file = |etcd: &Etcd| {
+        let lines =
+            etcd.members.iter().map(|it| format!("  - \"{}\"   # a member\n", it.client_url()));
+        json!({"list": format!("host:\n{}timeout: 30\n", lines.collect::<String>())})
+    };
+    put(lab, "main", &file(&etcd));
+    let sync = sync(lab, "main", &json!({"endpoints": etcd.client_urls()}), &json!({}));
+    let _controller = controller(lab);
+    sync.wait_in_sync_with(&etcd.endpoints());
+    etcd.add_member();
+    eventually_eq("the file", &file(&etcd), || data(lab, "main"));
+    etcd.remove_member(1);
+    eventually_eq("the file", &file(&etcd), || data(lab, "main"));
 }

@@ -1,8 +1,8 @@
 //! A target that was listed by mistake loses nothing, and a repair can be undone.
 
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
-use super::{controller, data, put, sync, target, wait_for_words};
+use super::{controller, data, put, states, sync, target, wait_for_words};
 use crate::{
     lab::{Csync, Kind, Lab, eventually_eq},
     runner::Test,
@@ -10,7 +10,7 @@ use crate::{
 
 pub fn tests() -> Vec<Test> {
     tests![
-        another_services_address_is_foreign_and_dead_members_are_not,
+        another_services_address_is_foreign_and_a_list_with_a_member_is_not,
         adopt_takes_neither_a_whole_file_nor_a_config_maps_other_keys,
         the_older_of_two_databases_keeps_a_key_that_both_list,
         the_older_keeps_it_where_neither_controller_sees_the_other,
@@ -20,14 +20,9 @@ pub fn tests() -> Vec<Test> {
 
 const REPLACED: &str = "hallsync.dev/replaced";
 
-fn states(sync: &Csync) -> Vec<Json> {
-    let status = sync.status();
-    status["targets"].as_array().into_iter().flatten().map(|row| row["state"].clone()).collect()
-}
-
-fn another_services_address_is_foreign_and_dead_members_are_not(lab: &Lab) {
-    let etcd = lab.etcd(1);
-    let dead = format!("http://{}:2379,http://{}:2379", lab.site.address(), lab.site.address());
+fn another_services_address_is_foreign_and_a_list_with_a_member_is_not(lab: &Lab) {
+    let etcd = lab.etcd(2);
+    let dead = format!("{},http://{}:2379", etcd.members[0].client_url(), lab.site.address());
     let values = [
         ("api", "https://api.example.com:443"),
         ("cache", "cache.example.com:6379"),
@@ -86,7 +81,10 @@ fn the_older_of_two_databases_keeps_a_key_that_both_list(lab: &Lab) {
     assert_eq!(data(lab, "shared")["list"], first.endpoints());
     assert_eq!(lab.copy_writes().len(), 1);
 
+    // The value is still the older database's, so a person must say that it may go.
     lab.objects(Kind::Sync).delete("orders");
+    let message = younger.wait_for("Foreign");
+    lab.paste(&message[message.rfind("kubectl ").unwrap()..]).success();
     younger.wait_in_sync_with(&second.endpoints());
 }
 
@@ -115,8 +113,8 @@ fn the_older_keeps_it_where_neither_controller_sees_the_other(lab: &Lab) {
 }
 
 fn a_repair_keeps_what_it_replaced_except_in_a_secret(lab: &Lab) {
-    let etcd = lab.etcd(1);
-    let old = format!("http://{}:2379", lab.site.address());
+    let etcd = lab.etcd(2);
+    let old = etcd.members[0].client_url();
     put(lab, "main", &json!({"list": old}));
     let secrets = lab.objects(Kind::Secret);
     let consent = json!({"hallsync.dev/allow-from": lab.namespace});
@@ -131,5 +129,8 @@ fn a_repair_keeps_what_it_replaced_except_in_a_secret(lab: &Lab) {
 
     let kept = &lab.objects(Kind::ConfigMap).get("main")["metadata"]["annotations"][REPLACED];
     assert_eq!(*kept, json!({"list": old}).to_string());
-    assert_eq!(secrets.get("app")["metadata"]["annotations"], consent);
+    let mut annotations = secrets.get("app")["metadata"]["annotations"].take();
+    let repairs = annotations.as_object_mut().unwrap().remove("hallsync.dev/repairs").unwrap();
+    assert!(!repairs.to_string().contains("127."), "{repairs}");
+    assert_eq!(annotations, consent);
 }

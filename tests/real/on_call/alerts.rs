@@ -1,4 +1,4 @@
-//! The rules and the dashboard, on promtool and on a real Prometheus.
+//! The rules, on promtool and on a real Prometheus.
 
 use std::{
     fmt::Write,
@@ -9,7 +9,7 @@ use std::{
 
 use serde_json::{Value as Json, json};
 
-use super::{Incident, read_json, text};
+use super::{Incident, text};
 use crate::{
     lab::{
         Controller, Lab, Process, REPOSITORY, eventually, eventually_eq, foundationdb::HALLS,
@@ -27,7 +27,7 @@ pub fn tests() -> Vec<Test> {
     [on_the_stand_in, on_every_flavour].concat()
 }
 
-fn monitoring(file: &str) -> PathBuf {
+pub fn monitoring(file: &str) -> PathBuf {
     Path::new(REPOSITORY).join("deploy/monitoring").join(file)
 }
 
@@ -80,7 +80,10 @@ impl Prometheus {
             let hall = alert["metric"]["hall"].as_str().unwrap_or_default();
             format!("{} {hall}", text(&alert["metric"]["alertname"])).trim_end().to_owned()
         };
-        self.query("ALERTS{alertstate='firing'}").iter().map(describe).collect()
+        let mut firing: Vec<_> =
+            self.query("ALERTS{alertstate='firing'}").iter().map(describe).collect();
+        firing.sort();
+        firing
     }
 }
 
@@ -110,12 +113,12 @@ fn the_mismatch_fires_in_observe_and_clears_in_repair(lab: &Lab) {
     eventually_eq("the halls", &3, || {
         prometheus.query("hallsync_generation_info{target='database'}").len()
     });
-    eventually_eq("the alerts", &["HallsyncGenerationMismatch"], || prometheus.firing());
+    // Each stale hall has two copies.
+    let stale = ["a", "a", "c", "c"].map(|hall| format!("HallsyncGenerationMismatch {hall}"));
+    eventually_eq("the alerts", &stale, || prometheus.firing());
     let alerts = prometheus.get("/api/v1/alerts")["alerts"].to_string();
-    assert!(
-        alerts.contains("connection string of mydb differ") && alerts.contains("2 generations")
-    );
-    every_dashboard_query_runs(&prometheus, &controllers[0]);
+    assert!(alerts.contains("In hall c of mydb, fdb/mydb-c holds another generation"), "{alerts}");
+    assert!(!alerts.contains("warning"), "{alerts}");
 
     for hall in &incident.halls {
         hall.sync.change_spec(&json!({"mode": "Repair"}));
@@ -124,36 +127,6 @@ fn the_mismatch_fires_in_observe_and_clears_in_repair(lab: &Lab) {
     eventually_eq("the alerts", &[""; 0], || prometheus.firing());
     for rule in prometheus.get("/api/v1/rules")["groups"][0]["rules"].as_array().unwrap() {
         assert_eq!(rule["health"], "ok", "{rule}");
-    }
-}
-
-fn every_dashboard_query_runs(prometheus: &Prometheus, controller: &Controller) {
-    // These show nothing in this lab, so only their metrics' names are checked.
-    const MAY_BE_EMPTY: [&str; 3] = ["etcd members", "Stale clients", "Pods that mount a copy"];
-    let dashboard = read_json(&monitoring("dashboard.json"));
-    let variable = text(&dashboard["templating"]["list"][1]["query"]);
-    let (metric, label) =
-        variable["label_values(".len()..].trim_end_matches(')').split_once(", ").unwrap();
-    assert_eq!(
-        prometheus.get(&format!("/api/v1/label/{label}/values?match[]={metric}")),
-        json!(["mydb"])
-    );
-
-    let exported = controller.metrics();
-    for panel in dashboard["panels"].as_array().unwrap() {
-        for target in panel["targets"].as_array().unwrap() {
-            let query = text(&target["expr"])
-                .replace("$database", "mydb")
-                .replace("$__rate_interval", "1m");
-            if !MAY_BE_EMPTY.contains(&text(&panel["title"])) {
-                eventually(&format!("data for {query}"), || prometheus.query(&query).pop());
-                continue;
-            }
-            prometheus.query(&query);
-            for name in query.split(['(', '{', ' ']).filter(|word| word.starts_with("hallsync_")) {
-                assert!(exported.contains(&format!("# TYPE {name} ")), "{name}");
-            }
-        }
     }
 }
 

@@ -1,8 +1,8 @@
 //! `hallsync check` finds applications' copies.
 
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
-use super::{account, assert_shows, bare_hall, cli, suggested, text};
+use super::{assert_shows, bare_hall, cli, copies, earlier_string, put, suggested, text};
 use crate::{
     lab::{Kind, Lab, eventually_eq, foundationdb::generation_id, run},
     runner::Test,
@@ -11,10 +11,9 @@ use crate::{
 pub fn tests() -> Vec<Test> {
     let on_the_stand_in = tests![
         a_dump_names_an_applications_copy_and_an_operators_broken_one,
-        a_stale_string_that_cannot_be_mended_is_named_and_a_login_is_not,
+        an_escaped_or_wrapped_string_is_judged_and_a_login_is_not,
         a_secret_is_read_only_when_it_is_named,
         namesakes_are_told_apart_or_said_to_be_in_doubt,
-        without_the_right_to_list_it_says_what_it_did_not_search,
     ];
     let on_every_flavour = on_foundationdb![
         each_stale_copy_is_named_with_its_users_and_its_commands_mend_it,
@@ -23,19 +22,8 @@ pub fn tests() -> Vec<Test> {
     [on_the_stand_in, on_every_flavour].concat()
 }
 
-fn put(lab: &Lab, name: &str, data: &Json) {
-    lab.objects(Kind::ConfigMap).create(&json!({"metadata": {"name": name}, "data": data}));
-}
-
 fn settings(string: &str) -> String {
     format!("# café\npassword = it's \"hunter2\"\\\nfdb_cluster = {string}\r\ntimeout = 5\n")
-}
-
-/// Each copy of the first database, as `name=state` without its namespace.
-fn copies(lab: &Lab, report: &Json) -> Vec<String> {
-    let copies = report["databases"][0]["copies"].as_array().unwrap().iter();
-    let row = |it: &Json| format!("{}={}", text(&it["name"]), text(&it["state"]));
-    copies.map(|it| row(it).replace(&format!("{}/", lab.namespace), "")).collect()
 }
 
 /// The Deployment `shop` and one pod of it, which has `string` as a variable and mounts `settings`.
@@ -63,7 +51,7 @@ fn shop(lab: &Lab, string: &str) {
 
 fn each_stale_copy_is_named_with_its_users_and_its_commands_mend_it(lab: &Lab) {
     let mut database = lab.foundationdb();
-    let (old, current) = (database.string(), database.move_coordinators());
+    let (old, current) = (earlier_string(lab, &database.string()), database.string());
     let hall = bare_hall(lab, "a", &current);
     put(lab, "current", &json!({"twice": format!("a={current}\nb={current}")}));
     put(
@@ -88,11 +76,8 @@ fn each_stale_copy_is_named_with_its_users_and_its_commands_mend_it(lab: &Lab) {
         ]
     );
     let output = cli(lab, "check", &[]).exited_with(1).stdout;
-    let label = format!("hallsync.dev/subscribe={}.mydb", lab.namespace);
-    assert_shows(
-        &output,
-        &["Workloads Deployment/shop Pods shop-abc-1", generation_id(&old), &label],
-    );
+    assert!(!output.contains("hallsync.dev/subscribe"), "no hall admits subscribers: {output}");
+    assert_shows(&output, &["Workloads Deployment/shop Pods shop-abc-1", generation_id(&old)]);
     assert!(!format!("{output}{report}").contains("hunter2"), "{output}");
     assert!(lab.writes().is_empty());
 
@@ -104,7 +89,7 @@ fn each_stale_copy_is_named_with_its_users_and_its_commands_mend_it(lab: &Lab) {
     lab.objects(Kind::Pod).delete("shop-abc-1");
     cli(lab, "check", &[]).success();
 
-    // Once a controller runs, the label is that of its ConnectionSync.
+    // Once a hall admits subscribers, the label is advised.
     let own = json!({"matchLabels": {"kubernetes.io/metadata.name": lab.namespace}});
     hall.add_sync(&json!({"subscribers": {"namespaceSelector": own}}));
     let _controller = lab.controller("a");
@@ -138,10 +123,12 @@ fn a_seed_audits_a_database_that_no_operator_runs(lab: &Lab) {
 }
 
 fn a_dump_names_an_applications_copy_and_an_operators_broken_one(lab: &Lab) {
-    let (old, current) = (lab.dead_string("mydb"), lab.dead_string("mydb"));
+    let current = lab.dead_string("mydb");
+    let old = earlier_string(lab, &current);
     bare_hall(lab, "a", &current).set_config_map("");
     bare_hall(lab, "b", &current).set_config_map("mydb@mangled");
     put(lab, "settings", &json!({"app.properties": settings(&old)}));
+    put(lab, "unproven", &json!({"cluster-file": lab.dead_string("mydb")}));
     put(lab, "agrees", &json!({"cluster-file": current}));
     shop(lab, &old);
     let dump = lab.site.file("dump.yaml", lab.kubectl(&["get", "fdb,cm,pods", "-o", "yaml"]));
@@ -155,15 +142,16 @@ fn a_dump_names_an_applications_copy_and_an_operators_broken_one(lab: &Lab) {
             "mydb-b-config:cluster-file: its value does not parse",
             &format!("/settings:app.properties: Unknown Generation {}", generation_id(&old)),
             "/shop:FDB",
+            "/unproven:cluster-file: Foreign",
         ],
     );
     assert!(!output.contains("agrees") && !output.contains("hunter2"), "{output}");
     assert_eq!(check(&["-o", "json"]).json()["databases"][0]["copiesDiffer"], true);
 }
 
-fn a_stale_string_that_cannot_be_mended_is_named_and_a_login_is_not(lab: &Lab) {
-    let mut database = lab.foundationdb();
-    let (old, current) = (database.string(), database.move_coordinators());
+fn an_escaped_or_wrapped_string_is_judged_and_a_login_is_not(lab: &Lab) {
+    let database = lab.foundationdb();
+    let (old, current) = (earlier_string(lab, &database.string()), database.string());
     bare_hall(lab, "a", &current);
     let spellings = |string: &str| {
         json!({
@@ -182,16 +170,16 @@ fn a_stale_string_that_cannot_be_mended_is_named_and_a_login_is_not(lab: &Lab) {
         [
             "configmap/current:escaped=InSync",
             "configmap/current:wrapped=InSync",
-            "configmap/old:escaped=Foreign",
-            "configmap/old:wrapped=Foreign",
+            "configmap/old:escaped=Stale",
+            "configmap/old:wrapped=Stale",
         ]
     );
     assert!(!report.to_string().contains("hunter2"), "{report}");
 }
 
 fn a_secret_is_read_only_when_it_is_named(lab: &Lab) {
-    let mut database = lab.foundationdb();
-    let (old, current) = (database.string(), database.move_coordinators());
+    let database = lab.foundationdb();
+    let (old, current) = (earlier_string(lab, &database.string()), database.string());
     bare_hall(lab, "a", &current);
     let secret = json!({"metadata": {"name": "app"}, "stringData": {"file": settings(&old)}});
     lab.objects(Kind::Secret).create(&secret);
@@ -212,19 +200,8 @@ fn namesakes_are_told_apart_or_said_to_be_in_doubt(lab: &Lab) {
     put(lab, "of-one", &json!({"file": one.string()}));
     put(lab, "of-other", &json!({"file": other.string()}));
     put(lab, "of-either", &json!({"file": lab.dead_string("mydb")}));
-    let ran = cli(lab, "check", &[]).exited_with(0);
-    assert!(ran.stderr.contains("cannot be told") && ran.stderr.contains("of-either"), "{ran:?}");
+    let ran = cli(lab, "check", &[]).exited_with(1);
+    assert_shows(&ran.stdout, &["of-either:file: Foreign"]);
+    assert!(!ran.stdout.contains("of-one") && !ran.stdout.contains("of-other"), "{ran:?}");
     assert!(suggested(&ran.stdout).is_empty(), "{ran:?}");
-}
-
-fn without_the_right_to_list_it_says_what_it_did_not_search(lab: &Lab) {
-    let database = lab.small_foundationdb("mydb");
-    bare_hall(lab, "a", &database.string());
-    let rules = json!([
-        {"apiGroups": ["apps.foundationdb.org"], "resources": ["foundationdbclusters"], "verbs": ["list"]},
-        {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]},
-    ]);
-    let kubeconfig = account(lab, "auditor", &rules);
-    let ran = cli(lab, "check", &["--kubeconfig", kubeconfig.to_str().unwrap()]).exited_with(0);
-    assert!(ran.stderr.contains("configmaps were not searched: you lack the right"), "{ran:?}");
 }

@@ -31,6 +31,7 @@ pub fn tests() -> Vec<Test> {
         a_copy_that_may_not_be_read_is_unverified,
         a_stranded_hall_is_led_in_by_its_neighbour,
         a_namesake_elsewhere_is_led_in_only_once_it_is_labelled,
+        labelled_namesakes_in_two_namespaces_are_two_databases,
         databases_of_one_description_are_told_apart,
         nothing_is_suggested_for_a_held_hall_or_between_two_databases,
         text_from_objects_reaches_neither_the_terminal_nor_the_shell,
@@ -119,7 +120,7 @@ fn a_stale_status_alone_still_wakes_the_operator(lab: &Lab) {
 fn reader(lab: &Lab, core_resources: &[&str]) -> std::path::PathBuf {
     let rules = json!([
         {"apiGroups": ["apps.foundationdb.org"], "resources": ["foundationdbclusters"], "verbs": ["list"]},
-        {"apiGroups": [""], "resources": core_resources, "verbs": ["get"]},
+        {"apiGroups": [""], "resources": core_resources, "verbs": ["get", "list"]},
     ]);
     account(lab, "reader", &rules)
 }
@@ -131,7 +132,7 @@ fn it_needs_no_crd_and_only_read_rights_and_spans_clusters(lab: &Lab) {
     let stale = bare_hall(&far, "a", &database.string());
     bare_hall(lab, "b", &database.move_coordinators());
     let join = |paths| far_and_near(lab, paths);
-    let readers = join([&far, lab].map(|lab| reader(lab, &["configmaps"])));
+    let readers = join([&far, lab].map(|lab| reader(lab, &["configmaps", "pods"])));
     let hallsync = |command: &str, more: &[&str]| {
         let mut command = lab.hallsync(&[command, "--context", "far away", "--context", "near"]);
         run(command.args(more).env("KUBECONFIG", &readers))
@@ -141,7 +142,7 @@ fn it_needs_no_crd_and_only_read_rights_and_spans_clusters(lab: &Lab) {
         Some(hallsync("check", &[])).filter(|ran| ran.code != Some(3))
     });
     let ran = ran.exited_with(1);
-    assert_shows(&ran.stdout, &["1 of 2 halls not in sync", "you lack the right to list pods"]);
+    assert_shows(&ran.stdout, &["1 of 2 halls not in sync"]);
     assert_shows(&ran.stderr, &[&format!("only {} was searched", far.namespace)]);
     let admins = join([&far, lab].map(|lab| lab.kubernetes.kubeconfig.clone()));
     for command in suggested(&ran.stdout) {
@@ -151,7 +152,7 @@ fn it_needs_no_crd_and_only_read_rights_and_spans_clusters(lab: &Lab) {
     hallsync("check", &[]).success();
 
     let ran = hallsync("check", &["--context", "typo"]).exited_with(3);
-    assert_shows(&ran.stdout, &["Database mydb: in sync"]);
+    assert_shows(&ran.stdout, &["Database mydb: not verified (the search is incomplete"]);
     assert_shows(&ran.stderr, &["error: context typo:"]);
     assert_shows(
         &run(&mut far.hallsync(&["status"])).exited_with(3).stderr,
@@ -194,6 +195,17 @@ fn a_namesake_elsewhere_is_led_in_only_once_it_is_labelled(lab: &Lab) {
     let output = cli(lab, "check", &["-n", &elsewhere]).exited_with(1).stdout;
     assert_shows(&output, &["Database orders: 1 of 2 halls not in sync"]);
     assert_eq!(suggested(&output).len(), 2);
+}
+
+fn labelled_namesakes_in_two_namespaces_are_two_databases(lab: &Lab) {
+    let databases = [(); 2].map(|()| lab.small_foundationdb("mydb"));
+    let elsewhere = lab.another_namespace();
+    for (namespace, database) in [&lab.namespace, &elsewhere].into_iter().zip(&databases) {
+        label(&Hall::create(&lab.kubernetes.api, namespace, "a", &database.string()), "orders");
+    }
+    let output = cli(lab, "check", &["-n", &elsewhere]).success();
+    assert_eq!(output.matches("Database orders: in sync").count(), 2, "{output}");
+    assert_shows(&output, &["2 different databases"]);
 }
 
 fn databases_of_one_description_are_told_apart(lab: &Lab) {

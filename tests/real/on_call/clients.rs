@@ -30,7 +30,7 @@ fn scanning(lab: &Lab, period: &str) -> std::process::Command {
     command
 }
 
-fn serve_the_recording(lab: &Lab) {
+pub fn serve_the_recording(lab: &Lab) {
     let recording = include_str!("../../data/status-with-stale-client.json");
     World::edit(&lab.fdbcli(), |world| world.status = serde_json::from_str(recording).ok());
 }

@@ -16,7 +16,7 @@ pub fn tests() -> Vec<Test> {
 }
 
 fn one_command_mends_every_stale_key_of_an_object_and_no_other(lab: &Lab) {
-    let etcd = lab.etcd(1);
+    let mut etcd = lab.etcd(1);
     let (current, dead) = (etcd.endpoints(), format!("http://{}:2379", lab.site.address()));
     let check =
         |more: &[&str]| cli(lab, "check", &[&["--etcd-endpoints", &current], more].concat());
@@ -25,6 +25,9 @@ fn one_command_mends_every_stale_key_of_an_object_and_no_other(lab: &Lab) {
     let (config_maps, stale) = (lab.objects(Kind::ConfigMap), format!("{current},{dead}"));
     let data = json!({"one": stale, "two": stale, "dead": dead, "note": "no list"});
     config_maps.create(&json!({"metadata": {"name": "app"}, "data": data}));
+    assert_shows(&check(&[]).success(), &["never a member and is left there"]);
+    etcd.add_member();
+    let current = etcd.endpoints();
     let mend = |more: &[&str]| {
         let output = check(more).exited_with(1).stdout;
         let [command] = suggested(&output)[..] else { panic!("{output}") };
@@ -33,9 +36,11 @@ fn one_command_mends_every_stale_key_of_an_object_and_no_other(lab: &Lab) {
         config_maps.get("app")["data"].take()
     };
     assert_eq!(mend(&[]), json!({"one": current, "two": current, "dead": dead, "note": "no list"}));
-    assert_eq!(mend(&["--target", "app:dead"])["dead"], current);
-    let output = check(&["--target", "app:note"]).exited_with(1).stdout;
-    assert!(output.contains("Foreign") && suggested(&output).is_empty(), "{output}");
+    for target in ["app:dead", "app:note"] {
+        let output = check(&["--target", target]).exited_with(1).stdout;
+        assert!(output.contains("Foreign") && suggested(&output).is_empty(), "{output}");
+    }
+    assert_eq!(mend(&["--target", "app:dead", "--adopt"])["dead"], current);
 }
 
 fn a_clients_variable_is_named_and_a_members_own_is_not(lab: &Lab) {

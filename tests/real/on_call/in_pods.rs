@@ -81,12 +81,18 @@ fn recover_maps_the_coordinators_to_their_pods_new_addresses(lab: &Lab) {
     let plan = cli(lab, "recover", &["mydb", "-o", "json"]).exited_with(0).json();
     assert_eq!(plan["connectionString"], database.edited_string());
     assert_eq!(lab.objects(Kind::Sync).get("mydb-a")["metadata"]["generation"], before);
-    let commands =
-        |step: usize| plan["steps"][step]["commands"].as_array().unwrap().iter().map(text);
-    assert_eq!(commands(0).filter(|it| it.ends_with(&database.edited_string())).count(), 9);
+    let steps = plan["steps"].as_array().unwrap();
+    let commands = steps.iter().flat_map(|step| step["commands"].as_array().unwrap()).map(text);
+    let (in_pods, others): (Vec<_>, Vec<_>) = commands.partition(|it| it.contains(" exec "));
+    // Both checks come first, and no server restarts before all nine files are read back.
+    let marks = ["getversion", "coordination-", ">fdb.cluster", "qxF", "pkill"];
+    let kinds: Vec<_> =
+        in_pods.iter().map(|it| marks.iter().position(|mark| it.contains(mark))).collect();
+    assert!(kinds.is_sorted() && kinds[0] == Some(0), "{kinds:?}");
+    assert_eq!(kinds.chunk_by(PartialEq::eq).map(<[_]>::len).collect::<Vec<_>>(), [3, 3, 9, 9, 9]);
 
     let current = database.edit_every_cluster_file();
-    for command in commands(1).chain(commands(2)) {
+    for command in others {
         match command.strip_prefix("hallsync ") {
             Some(words) => run(&mut lab.hallsync(&words.split(' ').collect::<Vec<_>>())).success(),
             None => lab.paste(command).success(),
@@ -103,8 +109,12 @@ fn recover_covers_a_hall_whose_controller_is_down_but_needs_one_that_runs(lab: &
     database.readdress(&(0..9).collect::<Vec<_>>());
     place_pods(lab, &database);
     [0, 2].into_iter().for_each(|index| drop(halls[index].sync.wait_for("Unverified")));
-    let output = cli(lab, "recover", &["mydb"]).success();
-    assert_shows(&output, &[&database.edited_string(), "exec server-1 ", "patch csync mydb-b"]);
+    let crashing = json!([{"name": "foundationdb", "state": {"waiting": {}}}]);
+    lab.objects(Kind::Pod)
+        .patch("server-8/status", &json!({"status": {"containerStatuses": crashing}}));
+    let Ran { stdout, stderr, .. } = cli(lab, "recover", &["mydb"]).exited_with(0);
+    assert_shows(&stdout, &[&database.edited_string(), "exec server-1 ", "patch csync mydb-b"]);
+    assert!(!stdout.contains("server-8") && stderr.contains("left out: server-8"), "{stderr}");
 
     for (hall, controller) in halls.iter().zip(&mut controllers) {
         controller.kill();
@@ -128,7 +138,7 @@ fn recover_follows_services_that_were_made_anew(lab: &Lab) {
     let new = lab.objects(SERVICE).create(&service)["spec"]["clusterIP"].take();
     let output = cli(lab, "recover", &["mydb"]).success();
     let string = database.string().replace(&old.to_string(), text(&new));
-    assert_shows(&output, &[&string, "1. Recreate the pods", "delete pod/storage-1"]);
+    assert_shows(&output, &[&string, "3. Recreate the pods", "delete pod/storage-1"]);
 }
 
 /// A folder with a `kubectl` that runs an exec's command here, with the lab's fdbcli, after `first`.

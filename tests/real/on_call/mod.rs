@@ -5,13 +5,16 @@ mod audit;
 mod check;
 mod clients;
 mod connecting;
+mod dashboard;
 mod etcd_lists;
 mod in_pods;
+mod namesakes;
 mod operating;
 mod paging;
 mod pods;
 mod reasons;
 mod saved;
+mod searching;
 mod status;
 mod telemetry;
 
@@ -20,7 +23,10 @@ use std::{fs, path::PathBuf, process::Command};
 use serde_json::{Value as Json, json};
 
 use crate::{
-    lab::{FoundationDb, Hall, Kind, Lab, Ran, foundationdb::HALLS, run, write_script},
+    lab::{
+        FoundationDb, Hall, Kind, Lab, Ran, foundationdb::HALLS, join_kubeconfigs, run,
+        write_script,
+    },
     runner::Test,
 };
 
@@ -31,13 +37,16 @@ pub fn tests() -> Vec<Test> {
         check::tests(),
         clients::tests(),
         connecting::tests(),
+        dashboard::tests(),
         etcd_lists::tests(),
         in_pods::tests(),
+        namesakes::tests(),
         operating::tests(),
         paging::tests(),
         pods::tests(),
         reasons::tests(),
         saved::tests(),
+        searching::tests(),
         status::tests(),
         telemetry::tests(),
     ]
@@ -74,6 +83,23 @@ fn bare_hall(lab: &Lab, name: &str, string: &str) -> Hall {
     Hall::create(&lab.kubernetes.api, &lab.namespace, name, string)
 }
 
+fn put(lab: &Lab, name: &str, data: &Json) {
+    lab.objects(Kind::ConfigMap).create(&json!({"metadata": {"name": name}, "data": data}));
+}
+
+/// Each copy of the first database, as `name=state` without its namespace.
+fn copies(lab: &Lab, report: &Json) -> Vec<String> {
+    let copies = report["databases"][0]["copies"].as_array().unwrap().iter();
+    let row = |it: &Json| format!("{}={}", text(&it["name"]), text(&it["state"]));
+    copies.map(|it| row(it).replace(&format!("{}/", lab.namespace), "")).collect()
+}
+
+/// What the database's string might have been before some of its coordinators were replaced.
+fn earlier_string(lab: &Lab, current: &str) -> String {
+    let survivor = current.rsplit(['@', ',']).next().unwrap();
+    format!("{},{survivor}", lab.dead_string("mydb"))
+}
+
 /// `hallsync COMMAND` in the lab's namespace.
 fn cli(lab: &Lab, command: &str, more: &[&str]) -> Ran {
     run(lab.hallsync(&[command, "-n", &lab.namespace]).args(more))
@@ -101,7 +127,7 @@ fn next_step(message: &str) -> &str {
 }
 
 #[track_caller]
-fn assert_shows(output: &str, pieces: &[&str]) {
+pub fn assert_shows(output: &str, pieces: &[&str]) {
     let squeezed = output.split_whitespace().collect::<Vec<_>>().join(" ");
     for piece in pieces {
         assert!(squeezed.contains(piece), "{piece:?} is missing from:\n{output}");
@@ -122,15 +148,7 @@ fn account(lab: &Lab, name: &str, rules: &Json) -> PathBuf {
 
 /// One kubeconfig out of two, with the contexts `far away` and `near`.
 fn far_and_near(lab: &Lab, paths: [PathBuf; 2]) -> PathBuf {
-    let mut joined = json!({"contexts": [], "clusters": [], "users": []});
-    for (name, path) in ["far away", "near"].into_iter().zip(paths) {
-        let text = read_json(&path).to_string().replace("\"lab\"", &format!("\"{name}\""));
-        let one: Json = serde_json::from_str(&text).unwrap();
-        for (list, entries) in joined.as_object_mut().unwrap() {
-            entries.as_array_mut().unwrap().push(one[list][0].clone());
-        }
-    }
-    lab.site.file("both", joined.to_string())
+    join_kubeconfigs(&lab.site, ["far away", "near"].into_iter().zip(paths))
 }
 
 fn read_json(path: &std::path::Path) -> Json {
@@ -146,7 +164,7 @@ fn before_fdbcli(lab: &Lab, command: &mut Command, script: &str) {
 }
 
 /// Runs `command` with a pseudo-terminal for all its output.
-fn on_a_terminal(lab: &Lab, command: &Command) -> Ran {
+pub fn on_a_terminal(lab: &Lab, command: &Command) -> Ran {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
     let line: Vec<String> = words.map(|word| format!("'{}'", word.display())).collect();
     let mut script = lab.site.command(crate::lab::find_on_path("script").unwrap());
@@ -155,7 +173,7 @@ fn on_a_terminal(lab: &Lab, command: &Command) -> Ran {
     run(script.args(["--quiet", "--return", "--command", &line.join(" "), "/dev/null"]))
 }
 
-fn needing_a_terminal(tests: Vec<Test>) -> Vec<Test> {
+pub fn needing_a_terminal(tests: Vec<Test>) -> Vec<Test> {
     let is_there = crate::lab::find_on_path("script").is_some();
     tests.into_iter().map(|test| test.needing("util-linux's script", is_there)).collect()
 }

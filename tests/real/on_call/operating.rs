@@ -80,9 +80,9 @@ fn wait_names_drift_and_the_pods_that_are_behind(lab: &Lab) {
 
     halls[2].sync.change_spec(&json!({"mode": "Repair"}));
     halls[0].sync.change_spec(&lab.admitting_teams());
-    let mut unconsenting = team.subscriber("fdb");
-    unconsenting["metadata"]["annotations"] = json!({});
-    team.config_maps.create(&unconsenting);
+    let mut foreign = team.subscriber("fdb");
+    foreign["data"] = json!({"cluster-file": "to be filled in"});
+    team.config_maps.create(&foreign);
     lab.mounting_pod(&lab.namespace, "shop", &halls[1].config_map);
     let report = |string: &str| {
         lab.objects(Kind::Pod).annotate("shop", "hallsync.dev/connection-string", string)
@@ -92,11 +92,11 @@ fn wait_names_drift_and_the_pods_that_are_behind(lab: &Lab) {
     let output = wait(&["--pods"]).exited_with(1).stdout;
     assert_shows(
         &output,
-        &["Hall a: Subscribers: 0 of 1", "Hall b: pods are behind: 1 that mount"],
+        &["Hall a: Subscribers: 0 of 1", "Hall b: pods are behind: 1 of", "Pod/shop"],
     );
 
     report(&current);
-    team.config_maps.annotate("fdb", "hallsync.dev/allow-from", &*lab.namespace);
+    team.config_maps.patch("fdb", &json!({"data": {"cluster-file": ""}}));
     cli(lab, "wait", &["mydb", "--pods"]).success();
     assert_eq!(team.copy("fdb"), current);
 }

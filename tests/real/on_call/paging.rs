@@ -47,9 +47,7 @@ fn one_outage_pages_once_and_hides_no_other_database(lab: &Lab) {
         json!([{"url": format!("http://{}", pager.local_addr().unwrap())}]);
 
     let address = SocketAddr::from((lab.site.address(), 19093));
-    let binary = tool("alertmanager").canonicalize().unwrap();
-    let mut command = lab.site.command(&binary);
-    command.current_dir(binary.parent().unwrap());
+    let mut command = lab.site.command(tool("alertmanager"));
     command.arg("--config.file").arg(lab.site.file("alertmanager.yaml", config.to_string()));
     command.arg("--storage.path").arg(lab.site.directory("alertmanager"));
     command.args([&format!("--web.listen-address={address}"), "--cluster.listen-address="]);
@@ -59,15 +57,17 @@ fn one_outage_pages_once_and_hides_no_other_database(lab: &Lab) {
     let of_halls = HALLS
         .map(|hall| ["CannotVerify", "StalePods", "Held"].map(|name| alert("mydb", name, hall)));
     let others = [alert("mydb", "GenerationMismatch", ""), alert("other", "StalePods", "a")];
-    let alerts = json!([of_halls.concat(), others.into()].concat());
+    let mut namesake = alert("mydb", "StaleClients", "");
+    namesake["labels"]["cluster_id"] = "staging".into();
+    let alerts = json!([of_halls.concat(), others.into(), vec![namesake]].concat());
     let api = Api::plain(&format!("http://{address}"));
     eventually("Alertmanager", || {
         (api.send(Method::POST, "/api/v2/alerts", &alerts).0 == 200).then_some(())
     });
 
-    let mut sent = [(); 2].map(|()| eventually("a page", || page(&pager)));
+    let mut sent = [(); 3].map(|()| eventually("a page", || page(&pager)));
     sent.sort();
     let outage = format!("mydb: {}", ["HallsyncCannotVerify"; 3].join(" "));
-    assert_eq!(sent, [&outage, "other: HallsyncStalePods"]);
+    assert_eq!(sent, [&outage, "mydb: HallsyncStaleClients", "other: HallsyncStalePods"]);
     stays(Duration::from_secs(3), "the silence", || page(&pager).is_none());
 }

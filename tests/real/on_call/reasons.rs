@@ -65,7 +65,7 @@ fn get_and_describe_tell_the_whole_story(lab: &Lab) {
         format!("Extra: {}", database.servers[0].address()),
         format!("Generation ID: {old} Missing: {}", database.servers[3].address()),
         format!("Hall: b Object: {}/mydb-b Ready: True Reason: InSync", lab.namespace),
-        format!("History: Generation ID: {new} Observed At:"),
+        format!("Generation ID: {new} Observed At:"),
         "Since:".to_owned(),
         "Warning Drifted".to_owned(),
     ];

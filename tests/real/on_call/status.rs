@@ -85,7 +85,8 @@ fn halls_in_sync_with_different_answers_are_not_in_sync(lab: &Lab) {
         lab.hall(name, &database.string(), &json!({})).sync.wait_in_sync_with(&database.string());
     }
     let output = cli(lab, "status", &[]).exited_with(1).stdout;
-    assert_shows(&output, &["the halls get different answers", "Hall a heard", "Hall b heard"]);
+    assert_shows(&output, &["the halls get different answers", "2 different databases"]);
+    assert_shows(&output, &[&databases[0].string(), &databases[1].string()]);
 }
 
 fn a_watch_follows_a_repair_and_outlives_an_outage(lab: &Lab) {

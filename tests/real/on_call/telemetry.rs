@@ -59,9 +59,12 @@ fn the_metrics_are_those_documented_and_pass_promtool(lab: &Lab) {
         documented.map(|name| name.trim_end_matches("_total")).collect()
     );
     // promtool reads the older text format, in which a counter's family has the suffix too.
-    let older = ["repairs", "probes", "generation_changes"].iter().fold(metrics, |text, name| {
-        text.replace(&format!(" hallsync_{name} "), &format!(" hallsync_{name}_total "))
-    });
+    let older = ["repairs", "probes", "generation_changes", "evictions"].iter().fold(
+        metrics,
+        |text, name| {
+            text.replace(&format!(" hallsync_{name} "), &format!(" hallsync_{name}_total "))
+        },
+    );
     let file = std::fs::File::open(lab.site.file("metrics", older)).unwrap();
     run(lab.site.command(tool("promtool")).args(["check", "metrics"]).stdin(file)).success();
 }

@@ -1,29 +1,28 @@
 //! Picking the objects out of documents and Lists while they are parsed, with no tree of the whole.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use serde::{
     Deserialize, Deserializer,
     de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
 
-use super::{
-    compact::Compact,
-    object::{Kind, Object},
-};
+use super::object::{DumpedKind, DumpedObject, JsonText};
 
-const BODY: [&str; 5] = ["spec", "status", "data", "binaryData", "immutable"];
+/// The fields that `check` reads, of any kind of object.
+const WANTED: [&str; 7] = ["kind", "metadata", "spec", "status", "data", "binaryData", "immutable"];
 const NO_OBJECT: &str = "it holds something that is no Kubernetes object; save it with -o yaml";
 
 #[derive(Default)]
 pub struct Dump {
-    objects: Vec<Object>,
-    /// The first. It does not stop the parser, whose own errors then mean only wrong syntax.
+    objects: Vec<DumpedObject>,
+    /// The first error in the contents. It is stored and parsing goes on, so that an error from the
+    /// parser always means bad syntax.
     fault: Option<String>,
 }
 
 impl Dump {
-    pub fn into_objects(self) -> anyhow::Result<Vec<Object>> {
+    pub fn into_objects(self) -> anyhow::Result<Vec<DumpedObject>> {
         match self.fault {
             Some(fault) => anyhow::bail!(fault),
             None if self.objects.iter().any(|object| object.kind.is_none()) => {
@@ -37,9 +36,9 @@ impl Dump {
         self.fault.get_or_insert_with(|| fault.to_string());
     }
 
-    fn add(&mut self, Fields { kind, metadata, body, items, .. }: Fields) {
-        let Ok(kind) = kind.map(|kind| serde_json::from_slice::<String>(&kind.json)).transpose()
-        else {
+    fn add(&mut self, Fields { mut wanted, items, .. }: Fields) {
+        let kind = wanted.remove("kind");
+        let Ok(kind) = kind.map(|kind| serde_json::from_str::<String>(&kind.0)).transpose() else {
             return self.refuse(NO_OBJECT);
         };
         match (kind.as_deref(), items) {
@@ -47,18 +46,21 @@ impl Dump {
                 // The API server's own lists name the kind once, for all their items.
                 if let Some(kind) = list.strip_suffix("List").filter(|kind| !kind.is_empty()) {
                     items.objects.retain_mut(|item| {
-                        item.kind = item.kind.or(Kind::named(kind));
+                        item.kind = item.kind.or(DumpedKind::named(kind));
                         item.kind.is_some()
                     });
                 }
                 self.extend([items]);
             }
-            (Some(other), _) if Kind::named(other).is_none() => {}
-            (kind, _) => match (Object::new(kind.and_then(Kind::named), metadata, body), kind) {
-                (Some(object), _) => self.objects.push(object),
-                (None, Some(kind)) => self.refuse(format_args!("a {kind} has no name")),
-                (None, None) => self.refuse(NO_OBJECT),
-            },
+            (Some(other), _) if DumpedKind::named(other).is_none() => {}
+            (kind, _) => {
+                match (DumpedObject::new(kind.and_then(DumpedKind::named), wanted), kind) {
+                    (Ok(Some(object)), _) => self.objects.push(object),
+                    (Ok(None), Some(kind)) => self.refuse(format_args!("a {kind} has no name")),
+                    (Ok(None), None) => self.refuse(NO_OBJECT),
+                    (Err(error), _) => self.refuse(format_args!("{error:#}")),
+                }
+            }
         }
     }
 }
@@ -76,13 +78,12 @@ impl Extend<Self> for Dump {
     }
 }
 
-/// An object or a List. Its kind may come last, so what is needed of any kind is kept till then.
+/// The fields of an object or a List. `kind` may come last, so the fields of every wanted kind are
+/// kept until the end.
 #[derive(Default)]
 struct Fields {
     seen: Vec<String>,
-    kind: Option<Compact>,
-    metadata: Compact,
-    body: Compact,
+    wanted: BTreeMap<&'static str, JsonText>,
     items: Option<Dump>,
 }
 
@@ -138,20 +139,17 @@ impl<'de> Visitor<'de> for &mut Dump {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         let mut fields = Fields::default();
         while let Some(key) = map.next_key::<String>()? {
-            // kubectl puts apiVersion first, so that is where the next of two appended dumps begins.
+            // kubectl prints `apiVersion` first, so a second one starts a dump appended to the
+            // first.
             if key == "apiVersion" && fields.seen.first() == Some(&key) {
                 self.add(std::mem::take(&mut fields));
             }
             let is_repeated = fields.seen.contains(&key);
             match &*key {
                 "apiVersion" => drop(map.next_value::<IgnoredAny>()?),
-                "kind" => map.next_value_seed(fields.kind.insert(Compact::default()))?,
-                "metadata" => map.next_value_seed(&mut fields.metadata)?,
                 "items" => map.next_value_seed(fields.items.get_or_insert_default())?,
-                key if BODY.contains(&key) => {
-                    fields.body.key(key)?;
-                    map.next_value_seed(&mut fields.body)?;
-                    fields.body.json.push(b',');
+                key if let Some(key) = WANTED.into_iter().find(|wanted| *wanted == key) => {
+                    fields.wanted.insert(key, map.next_value()?);
                 }
                 _ => {
                     map.next_value::<IgnoredAny>()?;

@@ -7,31 +7,29 @@ use std::{
 
 use anyhow::ensure;
 
-use super::object::{Kind, Object};
+use super::object::{DumpedKind, DumpedObject};
 use crate::{
-    cli::check::{
-        inventory::{Inventory, holds_a_string},
-        subject::Subject,
-    },
+    cli::check::{attribution::may_hold_a_string, found_hall::FoundHall, inventory::Inventory},
     kubernetes::{
         PodObject,
-        wire::{Bundle, ClusterObject},
+        wire::{ClusterObject, DataObject},
     },
     model::ApiError,
 };
 
-/// Judging one takes some kilobytes, however little of it is in the file.
+/// Bounds memory: auditing a FoundationDBCluster takes some kilobytes, however small it is in the
+/// file.
 const MAX_CLUSTERS: usize = 50_000;
 
-/// Whatever else holds a string goes into `inventory`.
-pub fn subjects(
-    objects: &[Object],
+/// The halls in one dump. Other ConfigMaps and pods that may hold a string go into `inventory`.
+pub fn found_halls(
+    objects: &[DumpedObject],
     file: Option<&str>,
     inventory: &mut Inventory,
-) -> anyhow::Result<Vec<Subject>> {
+) -> anyhow::Result<Vec<FoundHall>> {
     let all = |kind| objects.iter().filter(move |object| object.kind == Some(kind));
     let mut clusters = BTreeMap::new();
-    for cluster in all(Kind::FoundationDBCluster) {
+    for cluster in all(DumpedKind::FoundationDBCluster) {
         ensure!(
             clusters.insert((&*cluster.namespace, &*cluster.name), cluster).is_none(),
             "{cluster} is in it twice; give each Kubernetes cluster its own --from-file"
@@ -41,43 +39,44 @@ pub fn subjects(
             "it is over the limit of {MAX_CLUSTERS} FoundationDBClusters"
         );
     }
-    let config_maps: HashMap<_, _> =
-        all(Kind::ConfigMap).map(|object| ((&*object.namespace, &*object.name), object)).collect();
+    let config_maps: HashMap<_, _> = all(DumpedKind::ConfigMap)
+        .map(|object| ((&*object.namespace, &*object.name), object))
+        .collect();
 
-    let mut subjects = Vec::new();
+    let mut found_halls = Vec::new();
     for ((namespace, name), object) in clusters {
         let cluster = object.parse::<ClusterObject>()?.into_cluster(None)?;
-        let mut subject = Subject::of_cluster(file, namespace, name, cluster);
-        for (place, entry) in subject.config_maps() {
+        let mut found_hall = FoundHall::of_cluster(file, namespace, name, cluster);
+        for (place, entry) in found_hall.config_maps() {
             if let Some(found) = config_maps.get(&(namespace, &*place.name)) {
-                let found = found.parse::<Bundle>()?.entry(place.kind, place.key.as_deref());
+                let found = found.parse::<DataObject>()?.entry(place.kind, place.key.as_deref());
                 *entry = found.map(Rc::new).map(Some);
             }
         }
-        if subject.config_maps().all(|(_, entry)| *entry == Ok(None))
-            && let Some((_, entry)) = subject.config_maps().next()
+        if found_hall.config_maps().all(|(_, entry)| *entry == Ok(None))
+            && let Some((_, entry)) = found_hall.config_maps().next()
         {
             *entry = Err(ApiError::Failed("it is not in the file".to_owned()));
         }
-        subjects.push(subject);
+        found_halls.push(found_hall);
     }
-    for object in all(Kind::ConfigMap).filter(|object| object.may_hold_a_string()) {
-        inventory.add_config_map(file, &object.parse()?, &holds_a_string);
+    for object in all(DumpedKind::ConfigMap) {
+        inventory.add_config_map(file, &object.parse()?, &may_hold_a_string);
     }
-    let by_label = by_rarest_label(&subjects);
-    for object in all(Kind::Pod) {
+    let by_label = by_rarest_label(&found_halls);
+    for object in all(DumpedKind::Pod) {
         let pod = object.parse()?;
-        inventory.add_pod(file, &pod, &holds_a_string);
-        add_pod(&mut subjects, &by_label, &object.namespace, &pod);
+        inventory.add_pod(file, &pod, &may_hold_a_string);
+        add_pod(&mut found_halls, &by_label, &object.namespace, &pod);
     }
-    Ok(subjects)
+    Ok(found_halls)
 }
 
 /// A namespace, and a label's key and value.
 type Label = (String, String, String);
 
 fn add_pod(
-    subjects: &mut [Subject],
+    found_halls: &mut [FoundHall],
     by_label: &HashMap<Label, Vec<usize>>,
     namespace: &str,
     pod: &PodObject,
@@ -87,7 +86,8 @@ fn add_pod(
     for (key, value) in labels {
         let label = (namespace.to_owned(), key.clone(), value.clone());
         for &index in by_label.get(&label).into_iter().flatten() {
-            if let Subject { cluster: Some(cluster), pods: Ok(pods), .. } = &mut subjects[index]
+            if let FoundHall { cluster: Some(cluster), pods: Ok(pods), .. } =
+                &mut found_halls[index]
                 && cluster.pods.matches(labels)
             {
                 pods.push(slim.clone());
@@ -96,17 +96,19 @@ fn add_pod(
     }
 }
 
-/// Files each subject under one label that its pods must have, so that no pod is tried against all.
-fn by_rarest_label(subjects: &[Subject]) -> HashMap<Label, Vec<usize>> {
-    let labels = |subject: &Subject| -> Vec<Label> {
-        let wanted = subject.cluster.iter().flat_map(|cluster| cluster.pods.match_labels.clone());
-        wanted.map(|(key, value)| (subject.namespace().to_owned(), key, value)).collect()
+/// Indexes each hall by the rarest label that its pods must have, so that a pod need not be matched
+/// against every hall.
+fn by_rarest_label(found_halls: &[FoundHall]) -> HashMap<Label, Vec<usize>> {
+    let labels = |found_hall: &FoundHall| -> Vec<Label> {
+        let wanted =
+            found_hall.cluster.iter().flat_map(|cluster| cluster.pods.match_labels.clone());
+        wanted.map(|(key, value)| (found_hall.namespace().to_owned(), key, value)).collect()
     };
     let mut counts = HashMap::<Label, usize>::new();
-    subjects.iter().flat_map(labels).for_each(|label| *counts.entry(label).or_default() += 1);
+    found_halls.iter().flat_map(labels).for_each(|label| *counts.entry(label).or_default() += 1);
     let mut by_label = HashMap::<Label, Vec<usize>>::new();
-    for (index, subject) in subjects.iter().enumerate() {
-        if let Some(rarest) = labels(subject).into_iter().min_by_key(|label| counts.get(label)) {
+    for (index, found_hall) in found_halls.iter().enumerate() {
+        if let Some(rarest) = labels(found_hall).into_iter().min_by_key(|label| counts.get(label)) {
             by_label.entry(rarest).or_default().push(index);
         }
     }

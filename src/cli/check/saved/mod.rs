@@ -1,6 +1,5 @@
 //! Reading what `kubectl get fdb,cm -o yaml` saved: a List or several documents, YAML or JSON.
 
-mod compact;
 mod dump;
 mod halls;
 mod object;
@@ -14,13 +13,16 @@ use std::{
 
 use anyhow::{Context, ensure};
 
-use super::{inventory::Inventory, subject::Subject};
+use super::{found_hall::FoundHall, inventory::Inventory};
 
 const MAX_MIB: usize = 64;
 
 /// With several files, each stands for a Kubernetes cluster of its own.
-pub fn read(paths: &[PathBuf], namespaces: &[String]) -> anyhow::Result<(Vec<Subject>, Inventory)> {
-    let (mut subjects, mut inventory) = (Vec::new(), Inventory::default());
+pub fn read(
+    paths: &[PathBuf],
+    namespaces: &[String],
+) -> anyhow::Result<(Vec<FoundHall>, Inventory)> {
+    let (mut found_halls, mut inventory) = (Vec::new(), Inventory::default());
     for path in paths {
         let is_stdin = path == Path::new("-");
         let name = if is_stdin { "standard input".to_owned() } else { path.display().to_string() };
@@ -31,11 +33,11 @@ pub fn read(paths: &[PathBuf], namespaces: &[String]) -> anyhow::Result<(Vec<Sub
             objects.retain(|it| {
                 namespaces.is_empty() || namespaces.iter().any(|name| **name == *it.namespace)
             });
-            halls::subjects(&objects, (paths.len() > 1).then_some(&name), &mut inventory)
+            halls::found_halls(&objects, (paths.len() > 1).then_some(&name), &mut inventory)
         };
-        subjects.extend(load().with_context(|| format!("cannot read {name}"))?);
+        found_halls.extend(load().with_context(|| format!("cannot read {name}"))?);
     }
-    Ok((subjects, inventory))
+    Ok((found_halls, inventory))
 }
 
 /// Decoding follows a byte-order mark: a redirection in Windows PowerShell writes UTF-16.

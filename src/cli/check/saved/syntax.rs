@@ -1,6 +1,8 @@
-//! YAML or JSON, within limits that every dump of kubectl's keeps to.
+//! Parsing a dump as YAML or JSON, with limits on depth and aliases that kubectl's output never
+//! hits.
 
 use anyhow::anyhow;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_saphyr::{
     DuplicateKeyPolicy, Error, ExternalMessageSource, NonFiniteFloatPolicy, UserMessageFormatter,
     budget::BudgetBreach, granit_parser::ErrorKind,
@@ -8,9 +10,9 @@ use serde_saphyr::{
 
 use super::dump::Dump;
 
-/// As in `serde_json`.
+/// The deepest nesting of YAML that is read. `serde_json` has the same limit.
 const MAX_DEPTH: usize = 128;
-/// How much more text than the file's own its aliases may stand for.
+/// How many bytes YAML aliases may expand to, beyond the file's own size.
 const ALIASED_BYTES: usize = 16 << 20;
 
 pub fn parse(text: &str) -> anyhow::Result<Dump> {
@@ -18,7 +20,10 @@ pub fn parse(text: &str) -> anyhow::Result<Dump> {
         Ok(dump) => return Ok(dump),
         Err(error) => error,
     };
-    from_yaml(text).map_err(|as_yaml| {
+    from_yaml::<Dump, Dump>(text).map_err(|as_yaml| {
+        // An error inside a field comes back from the transcoder as mere text. A second pass that
+        // keeps nothing gives the parser's own error, with its type and its place.
+        let as_yaml = from_yaml::<IgnoredAny, Vec<_>>(text).err().unwrap_or(as_yaml);
         if let Some(limit) = limit_in(&as_yaml) {
             return limit;
         }
@@ -41,13 +46,15 @@ fn from_json(text: &str) -> serde_json::Result<Dump> {
     Ok(dump)
 }
 
-fn from_yaml(text: &str) -> Result<Dump, Error> {
+fn from_yaml<Document: DeserializeOwned, All: Default + Extend<Document>>(
+    text: &str,
+) -> Result<All, Error> {
     let options = serde_saphyr::options! {
         // A snippet might quote a Secret.
         with_snippet: false,
         emit_comments: false,
         strict_booleans: true,
-        // kubectl does not quote a commit's hash such as 12e4567.
+        // kubectl leaves a commit hash such as 12e4567 unquoted, and it would parse as infinity.
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
         // The file's size bounds all but what aliases expand to, and those keep their own limits.
@@ -59,7 +66,7 @@ fn from_yaml(text: &str) -> Result<Dump, Error> {
             max_total_scalar_bytes: text.len() + ALIASED_BYTES,
         },
     };
-    serde_saphyr::from_str_multiple_with_options::<Dump, Dump>(text, options)
+    serde_saphyr::from_str_multiple_with_options::<Document, All>(text, options)
 }
 
 fn limit_in(error: &Error) -> Option<anyhow::Error> {
@@ -83,5 +90,54 @@ fn limit_in(error: &Error) -> Option<anyhow::Error> {
             "its YAML anchors and aliases stand for too much; save it with kubectl, which writes none"
         )),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value as Json, json};
+
+    use super::parse;
+
+    fn first_object(text: &str) -> anyhow::Result<Json> {
+        parse(text)?.into_objects()?[0].parse()
+    }
+
+    #[test]
+    fn an_object_keeps_only_what_check_reads() {
+        let yaml = "data: {9000: on}\nother: 1\nkind: ConfigMap\n\
+            metadata: {name: app, uid: '', deletionTimestamp: '', managedFields: [{}]}";
+        let expected = json!({
+            "metadata": {"name": "app", "namespace": "default", "resourceVersion": "saved"},
+            "data": {"9000": "on"},
+        });
+        assert_eq!(first_object(yaml).unwrap(), expected);
+        // As a number, this commit's hash is too large for JSON.
+        assert!(
+            first_object(&yaml.replace("on}", "12e4567}")).unwrap()["data"]["9000"].is_string()
+        );
+    }
+
+    #[test]
+    fn a_fault_inside_a_field_is_named() {
+        let pod = |spec: &str| format!("kind: Pod\nmetadata: {{name: p}}\nspec: {spec}\n");
+        let doubled = (0..40).map(|n| format!("\n  - &a{} [*a{n}, *a{n}]", n + 1));
+        let large = format!(r#""{}""#, "x".repeat(8 << 20));
+        for (text, cause) in [
+            (pod(&format!("{}{}", "[".repeat(200), "]".repeat(200))), "nested over 128 levels"),
+            (pod(&doubled.fold("\n  - &a0 x".to_owned(), |all, next| all + &next)), "aliases"),
+            (pod("\n  a: 1\n  b: [2\n  c: 3"), "line 6"),
+            (
+                format!(r#"{{"kind": "Pod", "metadata": {{"name": "p"}}, "spec": {large}}}"#),
+                "Pod default/p is too large: it is over the limit of 8 MiB",
+            ),
+            (format!(r#"{{"kind": "Pod", "metadata": {large}}}"#), "metadata is too large"),
+        ] {
+            // The command reads on the main thread, whose stack is four times a test's.
+            let reader = std::thread::Builder::new().stack_size(8 << 20);
+            let error = reader.spawn(move || format!("{:#}", first_object(&text).unwrap_err()));
+            let error = error.unwrap().join().unwrap();
+            assert!(error.contains(cause), "`{cause}` is not in: {error}");
+        }
     }
 }

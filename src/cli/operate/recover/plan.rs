@@ -1,4 +1,5 @@
-//! From where the coordinators' pods are now to a new string, or to why there is none. No I/O.
+//! Building a new connection string from the present addresses of the coordinators' pods, or
+//! explaining why that is not possible. No I/O.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -24,7 +25,7 @@ pub struct HallPods<'a> {
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Plan {
+pub struct RecoveryPlan {
     pub connection_string: String,
     pub coordinators: Vec<Move>,
 }
@@ -32,13 +33,13 @@ pub struct Plan {
 #[derive(Debug, Serialize)]
 pub struct Move {
     pub from: String,
-    /// `None` where it cannot be mapped, and stays in the string as it was.
+    /// The new address. `None` if it is unknown, and the old one then stays in the string.
     pub to: Option<String>,
     pub hall: Option<String>,
     pub pod: Option<String>,
 }
 
-pub fn plan(halls: &[HallPods<'_>]) -> Result<Plan, String> {
+pub fn plan(halls: &[HallPods<'_>]) -> Result<RecoveryPlan, String> {
     let last = Format::ClusterFile.parse(last_string(halls)?).map_err(|error| error.to_string())?;
     let (key, old) = last.canonical.split_once('@').unwrap_or_default();
     if last.value.members.iter().all(|address| socket_of(address).is_none()) {
@@ -71,7 +72,8 @@ pub fn plan(halls: &[HallPods<'_>]) -> Result<Plan, String> {
             "{unmoved} of {all} coordinators have not moved, so the outage has another cause"
         ));
     }
-    // That pod would become a coordinator that knows nothing.
+    // If another pod now has an unmapped coordinator's address, it would become a coordinator
+    // without that coordinator's data.
     let present: BTreeSet<_> =
         halls.iter().flat_map(|it| it.addresses.values()).copied().flatten().collect();
     let is_taken = |it: &&Move| {
@@ -80,10 +82,10 @@ pub fn plan(halls: &[HallPods<'_>]) -> Result<Plan, String> {
     if let Some(Move { from, .. }) = coordinators.iter().find(is_taken) {
         return Err(format!("another pod now has the address of {from}, which cannot be mapped"));
     }
-    Ok(Plan { connection_string: format!("{key}@{}", new.join(",")), coordinators })
+    Ok(RecoveryPlan { connection_string: format!("{key}@{}", new.join(",")), coordinators })
 }
 
-/// The string of the hall that has seen every other hall's.
+/// The newest string: that of a hall which has each other hall's generation in its history.
 fn last_string<'a>(halls: &[HallPods<'a>]) -> Result<&'a str, String> {
     let statuses = || halls.iter().map(|it| it.status).filter(|it| it.connection_string.is_some());
     let is_last = |ours: &&ConnectionSyncStatus| {

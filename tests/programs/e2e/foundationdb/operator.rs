@@ -4,6 +4,7 @@ use std::{fs, path::Path};
 
 use serde_json::{Value as Json, json};
 
+use super::{backup, tls};
 use crate::{
     lab::{Kind, REPOSITORY, run},
     namespace::{CRDS, Namespace},
@@ -45,7 +46,8 @@ impl<'a> Operator<'a> {
         let operator = Self { namespace, crds: crds.collect() };
         namespace.kubectl(&["create", "serviceaccount", "operator"]);
         grant(namespace, "operator", "*");
-        namespace.apply(&[deployment(namespace)]);
+        tls::issue(namespace, "fdb-tls", 2100);
+        namespace.apply(&[backup::stand_ins(), deployment(namespace)]);
         operator
     }
 
@@ -108,13 +110,13 @@ fn deployment(namespace: &Namespace) -> Json {
         "manager",
         json!({
             "image": options.operator_image,
-            "command": ["/manager", "--enable-leader-election=false", "--max-concurrent-reconciles=3"],
+            "command": ["/manager", "--enable-leader-election=false", "--max-concurrent-reconciles=3", "--minimum-uptime-for-configuration-changes=10s", "--minimum-uptime-for-coordinator-change-with-missing-process=10s", "--minimum-uptime-for-coordinator-change-with-undesired-process=10s"],
             "env": variables.map(|(name, value)| json!({"name": name, "value": value})),
             "volumeMounts": [{"name": "clients", "mountPath": "/usr/bin/fdb"}],
         }),
     );
     let labels = json!({"app": LABEL});
-    let spec = json!({
+    let mut spec = json!({
         "serviceAccountName": "operator",
         "securityContext": pod_security(),
         "terminationGracePeriodSeconds": 1,
@@ -122,6 +124,8 @@ fn deployment(namespace: &Namespace) -> Json {
         "containers": [manager],
         "volumes": [{"name": "clients", "emptyDir": {}}],
     });
+    tls::equip(&mut spec, "manager");
+    backup::stand_in_for(&mut spec, &format!("/usr/bin/fdb/{minor}/fdbbackup"));
     json!({
         "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "operator"},
         "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}},

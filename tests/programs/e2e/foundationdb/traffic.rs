@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value as Json, json};
 
+use super::tls;
 use crate::{
     application::Shop,
     lab::{Kind, eventually, random_name},
@@ -36,6 +37,8 @@ impl<'a> Traffic<'a> {
         let pod = &mut objects[1]["spec"]["template"]["spec"];
         pod["terminationGracePeriodSeconds"] = 1.into();
         pod["containers"][0]["image"] = json!(team.options.fdb_image);
+        tls::issue(team, "fdb-tls", 2100);
+        tls::equip(pod, "shop");
         let template = pod.clone();
         let container = |name: &str, script: &str| {
             let mut container = template["containers"][0].clone();
@@ -54,8 +57,8 @@ impl<'a> Traffic<'a> {
         self.team.objects(Kind::Pod).create(&json!({"metadata": metadata, "spec": self.template}));
     }
 
-    /// Since the last account: its text, and how many starts failed.
-    pub fn account(&mut self) -> (String, usize) {
+    /// What has happened since the last account.
+    pub fn account(&mut self) -> Account {
         let phases = eventually("the new applications to end", || {
             let pods = self.team.pods_labelled("app", "start").into_iter();
             let phases: Vec<_> = pods.map(|mut pod| pod["status"]["phase"].take()).collect();
@@ -68,14 +71,35 @@ impl<'a> Traffic<'a> {
             let seen = std::mem::replace(&mut self.seen[index], log.len());
             log.split_off(seen)
         });
-        let text = format!(
-            "{} commits, {} errors; {failed} of {} starts failed; {}",
-            commits.matches("Committed").count(),
-            commits.matches("ERROR").count(),
-            phases.len(),
-            summary_of_health(&health),
-        );
-        (text, failed)
+        Account { commits, health, starts: phases.len(), failed_starts: failed }
+    }
+}
+
+#[derive(Default)]
+pub struct Account {
+    commits: String,
+    health: String,
+    starts: usize,
+    pub failed_starts: usize,
+}
+
+impl Account {
+    pub fn add(&mut self, more: &Self) {
+        self.commits += &more.commits;
+        self.health += &more.health;
+        self.starts += more.starts;
+        self.failed_starts += more.failed_starts;
+    }
+
+    pub fn summary(&self) -> String {
+        format!(
+            "{} commits, {} errors; {} of {} starts failed; {}",
+            self.commits.matches("Committed").count(),
+            self.commits.matches("ERROR").count(),
+            self.failed_starts,
+            self.starts,
+            summary_of_health(&self.health),
+        )
     }
 }
 
