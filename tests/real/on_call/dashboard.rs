@@ -61,6 +61,8 @@ fn every_panel_shows_what_happened(lab: &Lab) {
 
     foundationdb.move_coordinators();
     etcd.add_member();
+    // The only member is about to go, so the hall must first have learned of its successor.
+    store.wait_in_sync_with(&etcd.endpoints());
     etcd.remove_member(0);
     store.wait_in_sync_with(&etcd.endpoints());
     report(etcd.endpoints());
