@@ -70,11 +70,13 @@ impl Hall {
         let is_a_namesakes = namesakes.is_some_and(|it| entries(&it).eq(entries(&text)))
             && has_had_the_name_of(&databases.generations[1]);
         let adopt = site.role == SiteRole::Listed { adopt: true };
-        let is_one_line = !text.contains('\n') && site.format != Format::MemberMap;
+        // `adopt` gives up one plain line, or any database's string that stands alone in a file.
+        let is_adoptable = (!text.contains('\n') || databases.find(&text).is_some())
+            && site.format != Format::MemberMap;
 
         if &*text == FRONT_DOOR {
             Ownership::FrontDoor
-        } else if (adopt && is_one_line)
+        } else if (adopt && is_adoptable)
             || ((is_ours || is_a_namesakes) && (adopt || ledger.kept.contains(&site.place)))
             || (is_ours && self.has_recorded_some_of(&text, site.format))
         {
