@@ -69,7 +69,7 @@ fn growth(lab: &Lab, shape: &str, form: Form, objects: &[Json]) -> Row {
     });
     let [small, large] = &costs;
     // Hall a comes last in the dump, and without its database no verdict can be reached.
-    let is_read = |cost: &Cost| cost.exit_code == Some(3) && cost.output.contains("mydb-a-config");
+    let is_read = |cost: &Cost| cost.exit_code == Some(3) && cost.output.contains("fdb/mydb-a ");
     let is_proportionate =
         large.seconds <= MAX_GROWTH * small.seconds && large.peak_mb <= MAX_GROWTH * small.peak_mb;
     let describe = |(cost, size): (&Cost, usize)| {
