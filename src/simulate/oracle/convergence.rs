@@ -148,8 +148,11 @@ impl Hall {
             let may_disagree = self.setup.triggers == TriggerSet::None
                 && own.is_empty()
                 && reason == "IdentityMismatch";
+            let awaits_a_person = reason == "IdentityMismatch"
+                && own.iter().any(|text| self.may_be_the_second_databases(text));
             let is_plain = is_described
                 && !may_disagree
+                && !awaits_a_person
                 && matches!(reached[..], [only] if only != UNRELATED && all_name(only));
             return ensure(is_excused && !is_plain, "nothing is pinned");
         };
@@ -161,13 +164,9 @@ impl Hall {
             databases.all[database].exists,
             "the database is gone, and the verdict is not Unknown",
         )?;
-        // A second database that has fallen silent may be restarting, so only a person ends that.
-        // It may also have changed its coordinators, so a dead string that is new here could be its.
         let may_be_anothers = |text: &Rc<str>| {
             databases.find(text).is_some_and(|it| it.database != database)
-                || (self.ledger.borrow().second_database.is_some()
-                    && databases.reached_by(text).is_none()
-                    && !self.has_recorded_some_of(text, Format::ClusterFile))
+                || self.may_be_the_second_databases(text)
         };
         if reason == "IdentityMismatch" && own.iter().any(may_be_anothers) {
             return Ok(());
@@ -197,6 +196,14 @@ impl Hall {
             ),
             _ => ensure(!are_in_sync && ready == Truth::False, "its verdict is wrong"),
         }
+    }
+
+    /// A second database that has fallen silent may be restarting, so only a person ends that hold.
+    /// It may also have changed its coordinators, so a dead string that is new here could be its.
+    fn may_be_the_second_databases(&self, text: &Rc<str>) -> bool {
+        self.ledger.borrow().second_database.is_some()
+            && self.simulation.databases.borrow().reached_by(text).is_none()
+            && !self.has_recorded_some_of(text, Format::ClusterFile)
     }
 
     /// The strings that the controller can know of.

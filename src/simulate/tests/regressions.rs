@@ -25,7 +25,7 @@ fn every_seed_that_once_failed_passes() {
     for seed in [
         32, 57, 894, 1326, 1486, 6459, 14758, 15751, 19856, 29227, 29780, 76082, 151_025, 398_028,
         660_695, 771_464, 913_688, 928_983, 1693, 266_163, 277_273, 362_480, 30835, 45253, 48531,
-        53026, 91434, 108_025, 120_835, 122_535, 228_878, 245_706, 326_900, 336_044,
+        53026, 91434, 108_025, 120_835, 122_535, 228_878, 245_706, 326_900, 336_044, 429_204,
     ] {
         assert_eq!(run(None, seed, None).violation, None, "seed {seed}");
     }
@@ -231,6 +231,29 @@ steps:
   - checkNow: a
   - wait: 1m
   - expect: {hall: a, holds: G1, reason: IdentityMismatch, writes: 0}
+",
+    );
+}
+
+#[test]
+fn a_hall_that_is_held_before_it_has_pinned_anything_waits_for_an_acceptance() {
+    holds(
+        "
+halls: [{name: a}, {name: b}]
+steps:
+  - start: a
+  - wait: 1s
+  - changeCoordinators: a
+  - wait: 5s
+  - retireCoordinators
+  - write: {hall: b, copy: configMap, value: foreign}
+  - start: b
+  - expect: {hall: b, within: 20s, reason: IdentityMismatch}
+  - write: {hall: b, copy: configMap, value: G0}
+  - wait: 1m
+  - expect: {hall: b, reason: IdentityMismatch, writes: 0}
+  - accept: {hall: b, database: G1}
+  - expect: {hall: b, within: 1m, holds: G1, reason: InSync}
 ",
     );
 }
