@@ -3,7 +3,7 @@
 use super::inputs::Inputs;
 use crate::{
     api::{ConnectionSync, Mode, acceptance_of, check_now_of, pause_of},
-    model::{Action, Finding, Hold, Question, Restart, Snapshot},
+    model::{Action, Chain, Finding, Hold, Question, Restart, Snapshot},
     value::Answer,
 };
 
@@ -58,19 +58,27 @@ pub fn only_observes(snapshot: &Snapshot) -> bool {
 
 /// No write is conditional on the ConnectionSync's version, and only one on the
 /// FoundationDBCluster's. So both are read again, past any cache, and compared with the snapshot.
-pub fn check_unchanged(Inputs { snapshot, answers, .. }: Inputs<'_>) -> Result<(), Action> {
+pub fn check_unchanged(inputs: Inputs<'_>, chains: &[Chain]) -> Result<(), Action> {
     fn instructions(sync: &ConnectionSync) -> impl PartialEq {
         // Another replica may have pinned an identity, or held the hall for a second database.
         let identity = sync.status.as_ref().map(|it| (&it.identity, &it.observed_acceptance));
         let identity = identity.filter(|it| *it != (&None, &None));
         (&sync.spec, identity, check_now_of(sync), acceptance_of(sync), pause_of(sync).is_some())
     }
+    let Inputs { snapshot, answers, .. } = inputs;
     let live = match &answers.live {
         None => return Err(Action::Ask(Question::Live)),
         Some(Err(error)) => return Err(Action::Restart(Restart::Unconfirmed(error.clone()))),
         Some(Ok(live)) => live,
     };
     if live.sync.as_deref().map(instructions) != Some(instructions(&snapshot.sync)) {
+        return Err(Action::Restart(Restart::SyncChanged));
+    }
+    // An adoption replaces the record of the one before. With the evidence that another replica has
+    // stored meanwhile, this write may be a routine repair, which leaves that record alone.
+    if chains.iter().flatten().any(|write| write.is_adoption)
+        && live.sync.as_deref().map(ConnectionSync::evidence) != Some(snapshot.sync.evidence())
+    {
         return Err(Action::Restart(Restart::SyncChanged));
     }
     let [now, then] = [live.cluster.as_deref(), snapshot.found_cluster()]

@@ -102,7 +102,7 @@ fn action(
         identity::check_pinned(inputs.snapshot, answer)?;
 
         // 10. A cache may not show yet that a person has taken over, so read that live, last of all.
-        hall::check_unchanged(inputs)?;
+        hall::check_unchanged(inputs, &chains)?;
     }
     Ok((Action::Write(chains), restarts))
 }

@@ -158,6 +158,14 @@ impl Hall {
         }
     }
 
+    /// Another replica has stored more evidence than the cached status has.
+    fn lag_behind_live_evidence(&mut self) {
+        let cached = self.status().evidence.clone();
+        self.status().evidence.as_mut().unwrap().ids.push("newer".into());
+        self.answers.live = Some(Ok(self.live()));
+        self.status().evidence = cached;
+    }
+
     fn rival(&mut self, namespace: &str, identity: &str) {
         let ours = Claim::of(&self.sync, &self.copies[2].place);
         let (namespace, identity) = (namespace.into(), Some(identity.into()));
@@ -287,6 +295,8 @@ decides! {
     a_deleted_sync_restarts: |it| it.answers.live = Some(Ok(Live { sync: None, ..it.live() })) => "Restart(SyncChanged)";
     a_changed_cluster_restarts: |it| { it.answers.live = Some(Ok(it.live())); it.set(0, EDITED); } => "Restart(ClusterChanged)";
     a_pause_that_the_cache_lacks_restarts: |it| { pause(it); it.answers.live = Some(Ok(it.live())); it.sync.metadata.annotations = None; } => "Restart(SyncChanged)";
+    evidence_that_the_cache_lacks_restarts_an_adoption: |it| { it.adopt("placeholder"); it.alter_app(|app| app.writer = Some("kubectl".into())); it.lag_behind_live_evidence(); } => "Restart(SyncChanged)";
+    evidence_that_the_cache_lacks_delays_no_other_write: Hall::lag_behind_live_evidence => EVERYTHING;
 
     a_hall_in_sync_is_silent: Hall::mend_all => "nothing";
     a_right_status_is_not_written: |it| it.set(0, NEW) => "write config, app";

@@ -26,6 +26,7 @@ fn every_seed_that_once_failed_passes() {
         32, 57, 894, 1326, 1486, 6459, 14758, 15751, 19856, 29227, 29780, 76082, 151_025, 398_028,
         660_695, 771_464, 913_688, 928_983, 1693, 266_163, 277_273, 362_480, 30835, 45253, 48531,
         53026, 91434, 108_025, 120_835, 122_535, 228_878, 245_706, 326_900, 336_044, 429_204,
+        821_126, 867_890,
     ] {
         assert_eq!(run(None, seed, None).violation, None, "seed {seed}");
     }
@@ -254,6 +255,26 @@ steps:
   - expect: {hall: b, reason: IdentityMismatch, writes: 0}
   - accept: {hall: b, database: G1}
   - expect: {hall: b, within: 1m, holds: G1, reason: InSync}
+",
+    );
+}
+
+#[test]
+fn a_new_leader_with_an_old_cache_leaves_the_record_of_an_adoption() {
+    holds(
+        "
+halls: [{name: a, operator: none, triggers: watches, interval: 2s, targets: [{name: app, adopt: true, holds: unrelated}]}]
+steps:
+  - start: a
+  - wait: 5s
+  - dropEvents: {hall: a, for: 30s}
+  - trap: {hall: a, at: beforeRead, pause: 20s}
+  - secondLeader: {hall: a, for: 8s}
+  - changeCoordinators: a
+  - wait: 15s
+  - write: {hall: a, copy: app, value: commented G1}
+  - changeCoordinators: a
+  - expect: {hall: a, within: 1m, reason: InSync, writes: 3}
 ",
     );
 }
