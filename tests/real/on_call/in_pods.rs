@@ -9,7 +9,9 @@ use crate::{
     lab::{
         Authority, Controller, FoundationDb, Hall, Kind, Lab, Ran, eventually,
         foundationdb::{Blueprint, HALLS},
-        run, write_script,
+        run,
+        workload::{TakenBy, Workload},
+        write_script,
     },
     runner::Test,
 };
@@ -22,6 +24,7 @@ pub fn tests() -> Vec<Test> {
     ];
     let on_the_stand_in = tests![
         recover_follows_services_that_were_made_anew,
+        recover_names_the_clients_that_must_be_restarted,
         recover_covers_a_hall_whose_controller_is_down_but_needs_one_that_runs,
     ];
     [on_the_stand_in, on_every_flavour].concat()
@@ -121,6 +124,30 @@ fn recover_covers_a_hall_whose_controller_is_down_but_needs_one_that_runs(lab: &
         hall.sync.expire();
     }
     assert_shows(&cli(lab, "recover", &["mydb"]).exited_with(3).stderr, &["no controller reports"]);
+}
+
+fn recover_names_the_clients_that_must_be_restarted(lab: &Lab) {
+    let mut database = lab.foundationdb();
+    let (halls, _controllers) = recording_halls(lab, &database);
+    let (api, namespace) = (&lab.kubernetes.api, &lab.namespace);
+    for (name, taken_by, config_map) in [
+        ("backup-agents", TakenBy::InitContainer, &*halls[0].config_map),
+        ("shop", TakenBy::Variable, &*halls[1].config_map),
+        ("unrelated", TakenBy::Variable, "another-database"),
+    ] {
+        let copy = (Kind::ConfigMap, config_map, "cluster-file");
+        Workload::new(api, namespace, name, taken_by, copy).run(&["1"]);
+    }
+    database.readdress(&(0..9).collect::<Vec<_>>());
+    place_pods(lab, &database);
+    halls.iter().for_each(|hall| drop(hall.sync.wait_for("Unverified")));
+
+    let plan = cli(lab, "recover", &["mydb", "-o", "json"]).exited_with(0).json();
+    let clients = plan["clients"].as_array().unwrap();
+    let named: Vec<_> = clients.iter().map(|client| text(&client["workload"])).collect();
+    assert_eq!(named, ["backup-agents", "shop"].map(|it| format!("{namespace}/Deployment/{it}")));
+    let page = cli(lab, "recover", &["mydb"]).exited_with(0).stdout;
+    assert_shows(&page, &["must be restarted", "rollout restart deployment/backup-agents"]);
 }
 
 fn recover_follows_services_that_were_made_anew(lab: &Lab) {
