@@ -1,6 +1,6 @@
 //! An index that finds the copies which a pod uses, without scanning every subscriber for each pod.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use super::{
     pods::{Pod, Use},
@@ -9,11 +9,11 @@ use super::{
 use crate::api::Delivery;
 
 /// A hall's copies, by the namespace and name of their objects.
-pub struct CopiesByName<'a>(BTreeMap<(&'a str, &'a str), Vec<&'a Target>>);
+pub struct CopiesByName<'a>(HashMap<(&'a str, &'a str), Vec<&'a Target>>);
 
 impl<'a> CopiesByName<'a> {
     pub fn of(snapshot: &'a Snapshot) -> Self {
-        let mut copies = BTreeMap::<_, Vec<&Target>>::new();
+        let mut copies = HashMap::<_, Vec<&Target>>::new();
         for target in &snapshot.targets {
             copies.entry((&*target.place.namespace, &*target.place.name)).or_default().push(target);
         }

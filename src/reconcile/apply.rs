@@ -1,6 +1,6 @@
 //! Making a plan's conditional writes. One that fails is never repeated with the same answer.
 
-use std::{collections::BTreeMap, rc::Rc, time::Duration};
+use std::{collections::HashMap, rc::Rc, time::Duration};
 
 use futures::{StreamExt, future::join_all, stream::FuturesUnordered};
 
@@ -44,7 +44,7 @@ pub async fn apply(context: &impl Context, plan: &Plan, triggers: &Triggers) -> 
 
     let (mut findings, mut repaired) = (plan.findings.clone(), Vec::new());
     let repairs = writes.iter().filter(|(write, _)| !write.is_release);
-    let mut results: BTreeMap<_, _> = repairs.map(|(it, result)| (&it.place, result)).collect();
+    let mut results: HashMap<_, _> = repairs.map(|(it, result)| (&it.place, result)).collect();
     for finding in &mut findings {
         match results.remove(&finding.target.place) {
             Some(Ok(())) if finding.needs_repair() => {

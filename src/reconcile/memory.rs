@@ -1,7 +1,7 @@
 //! What one ConnectionSync's reconciles remember. Losing it costs time, never safety.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},
     rc::Rc,
 };
 
@@ -34,7 +34,9 @@ pub struct Memory {
     pub(super) unsaved_evidence: Option<Evidence>,
 
     // Of the copies.
-    pub(super) copies: BTreeMap<Place, CopyMemory>,
+    /// Each reconcile looks up each of up to 10,000 copies several times. Nothing may depend on this
+    /// map's order, or a simulation could not be replayed.
+    pub(super) copies: HashMap<Place, CopyMemory>,
     /// The operator's status was repaired, and the operator has not been woken since.
     pub(super) owes_wake: bool,
     pub(super) reminder: Option<Reminder>,
@@ -130,7 +132,8 @@ impl Memory {
                 .retain(|text, _| snapshot.operators_copies().any(|it| it.text() == Some(text)));
         }
 
-        let mut before = std::mem::take(&mut self.copies);
+        let mut before =
+            std::mem::replace(&mut self.copies, HashMap::with_capacity(snapshot.targets.len()));
         let evidence = std::cell::LazyCell::new(|| snapshot.sync.evidence());
         for target in &snapshot.targets {
             // A spec may list one copy twice.
@@ -249,7 +252,7 @@ impl Memory {
         answer: &Rc<Answer>,
         now: Tick,
     ) {
-        let repaired: BTreeSet<_> = outcome.repaired.iter().map(|target| &target.place).collect();
+        let repaired: HashSet<_> = outcome.repaired.iter().map(|target| &target.place).collect();
         for (write, result) in &outcome.writes {
             let Some(copy) = self.copies.get_mut(&write.place) else { continue };
             match result {
