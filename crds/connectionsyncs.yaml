@@ -496,8 +496,8 @@ spec:
                 type: object
               conditions:
                 description: |-
-                  Ready is the verdict. Reconciling or Stalled is present while it is true, and SubscribersReady
-                  where subscribers are admitted.
+                  Ready is the verdict. Reconciling and Stalled are each present only while they are True, and
+                  SubscribersReady where subscribers are admitted.
                 items:
                   properties:
                     lastTransitionTime:
@@ -831,7 +831,7 @@ spec:
                 nullable: true
                 type: string
               nextStep:
-                description: "While Ready is not True: its message, in three parts."
+                description: "While Ready is not True: its message, split into the problem, the advice and the command."
                 nullable: true
                 properties:
                   advice:
@@ -850,8 +850,8 @@ spec:
                 type: object
               observedAcceptance:
                 description: |-
-                  While a copy leads to a second database: spec.identity and hallsync.dev/accepted as they
-                  stood when the hall was held. A change of either is a person's decision.
+                  While a copy leads to a second database: spec.identity and hallsync.dev/accepted, joined by a
+                  slash, as they stood when the hall was held. A change of either is a person's decision.
                 nullable: true
                 type: string
               observedGeneration:
@@ -909,7 +909,9 @@ spec:
                   type: object
                 type: array
               pods:
-                description: What the pods' monitors report.
+                description: >-
+                  What the monitors report, in the database's pods and in those that spec.pods
+                  selects.
                 nullable: true
                 properties:
                   inSync:
@@ -996,7 +998,7 @@ spec:
                 nullable: true
                 type: string
               reachedWith:
-                description: The client that read it.
+                description: The program or library that read it from the database.
                 nullable: true
                 type: string
               seedConnectionString:
@@ -1090,7 +1092,7 @@ spec:
                             kind/namespace/name:key.
                           type: string
                         own:
-                          description: "The database's own servers read it: it is an operator's, or a list of etcd's peers."
+                          description: "The database's own servers read it: it is an operator's, or etcd's initial-cluster list."
                           type: boolean
                         pods:
                           description: The pods that mount it, if any do.
@@ -1235,7 +1237,7 @@ spec:
                         kind/namespace/name:key.
                       type: string
                     own:
-                      description: "The database's own servers read it: it is an operator's, or a list of etcd's peers."
+                      description: "The database's own servers read it: it is an operator's, or etcd's initial-cluster list."
                       type: boolean
                     pods:
                       description: The pods that mount it, if any do.

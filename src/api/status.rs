@@ -1,4 +1,5 @@
-//! What hallsync reports. It holds timestamps, never ages, so an unchanged hall costs no write.
+//! What hallsync reports. It holds timestamps, never ages, so it does not change just because time
+//! passes. The comments on these types are the CRD's descriptions.
 
 use std::fmt;
 
@@ -37,7 +38,7 @@ pub struct ConnectionSyncStatus {
     /// The way in that led to this string.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reached_via: Option<String>,
-    /// The client that read it.
+    /// The program or library that read it from the database.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reached_with: Option<String>,
     /// While nothing answers: the cause, as far as it can be told.
@@ -55,8 +56,8 @@ pub struct ConnectionSyncStatus {
     /// What the database has been known by. A copy that has none of this is Foreign, unless it is kept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evidence: Option<EvidenceStatus>,
-    /// While a copy leads to a second database: spec.identity and hallsync.dev/accepted as they
-    /// stood when the hall was held. A change of either is a person's decision.
+    /// While a copy leads to a second database: spec.identity and hallsync.dev/accepted, joined by a
+    /// slash, as they stood when the hall was held. A change of either is a person's decision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_acceptance: Option<String>,
     /// The metadata.generation that this status describes.
@@ -74,17 +75,17 @@ pub struct ConnectionSyncStatus {
     /// The ID of another database that has answered, and that spec.identity could accept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub other_identity: Option<String>,
-    /// Ready is the verdict. Reconciling or Stalled is present while it is true, and SubscribersReady
-    /// where subscribers are admitted.
+    /// Ready is the verdict. Reconciling and Stalled are each present only while they are True, and
+    /// SubscribersReady where subscribers are admitted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
-    /// While Ready is not True: its message, in three parts.
+    /// While Ready is not True: its message, split into the problem, the advice and the command.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_step: Option<NextStep>,
     /// Each copy in this hall.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub targets: Vec<TargetStatus>,
-    /// What the pods' monitors report.
+    /// What the monitors report, in the database's pods and in those that spec.pods selects.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods: Option<PodsStatus>,
     /// The pods that use any copy, in any way, apart from the database's own. They never change Ready.
@@ -136,7 +137,8 @@ impl ConnectionSyncStatus {
         self.conditions.iter().find(|condition| condition.kind == "Ready")
     }
 
-    /// Whether its string and identity are from its last reconcile, rather than remembered.
+    /// Whether its string and identity are from its last reconcile, rather than remembered. That
+    /// reconcile may be long ago: `verdict_at` tells.
     pub fn is_answered(&self) -> bool {
         self.ready().is_some_and(|it| it.status != Truth::Unknown) && self.failed_ways.is_empty()
     }
@@ -154,7 +156,7 @@ impl ConnectionSyncStatus {
         self.peers.iter().filter(move |peer| !peer.up && !has_a_hall(peer))
     }
 
-    /// That of a FoundationDB connection string.
+    /// The part of a FoundationDB connection string before the colon, such as `mydb`.
     pub(crate) fn description(&self) -> Option<&str> {
         self.connection_string.as_deref()?.split(':').next()
     }
@@ -228,7 +230,7 @@ pub struct TargetStatus {
     /// It has held this database's string, so an ancient value in it is drift, and not Foreign.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub kept: bool,
-    /// The database's own servers read it: it is an operator's, or a list of etcd's peers.
+    /// The database's own servers read it: it is an operator's, or etcd's initial-cluster list.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub own: bool,
     /// The coordinators or members that it lacks.
@@ -277,18 +279,28 @@ impl fmt::Display for SecondDatabase {
     }
 }
 
+// These are plain comments, because a doc comment on a variant would change the CRD's schema.
 #[derive(JsonSchema, Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TargetState {
     InSync,
     Stale,
+    // Its object does not exist.
     Missing,
+    // Nothing in its value shows that it is this database's, so it is left alone.
     Foreign,
+    // Another writer keeps reverting its repair.
     Contested,
+    // It is the operator's copy, and a second database answered through it. That holds the hall.
     OtherDatabase,
+    // It is stale, and its object is immutable.
     Immutable,
+    // hallsync lacks the right to read or write it.
     Forbidden,
+    // It needs the annotation `hallsync.dev/allow-from`, and lacks it.
     NoConsent,
+    // hallsync will not write it, or the API server rejected the write. The message says why.
     Refused,
+    // It could not be read, or the database did not answer.
     #[default]
     #[serde(other)]
     Unknown,

@@ -121,7 +121,7 @@ impl HallContext {
             Round::StoodBy => {
                 self.polling.stop();
                 self.seed_check.stop();
-                self.metrics.withdraw();
+                self.metrics.forget_status();
             }
         }
         self.earlier_handles.replace(self.handles.take());

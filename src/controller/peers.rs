@@ -4,6 +4,7 @@
 use std::{
     cell::RefCell,
     collections::BTreeMap,
+    io::ErrorKind,
     path::{Path, PathBuf},
     rc::Rc,
     time::Duration,
@@ -82,8 +83,13 @@ fn kubeconfigs(options: &Options) -> BTreeMap<Rc<str>, PathBuf> {
         let name = if files.contains_key(&*stem) { path.to_string_lossy() } else { stem };
         files.insert(name.into(), path.clone());
     }
-    let linked = options.peer_directory.iter().flat_map(|it| files_in(it).unwrap_or_default());
-    files.extend(linked.map(|(name, path)| (name.into(), path)));
+    match options.peer_directory.as_deref().map(files_in) {
+        Some(Ok(linked)) => files.extend(linked.into_iter().map(|(name, it)| (name.into(), it))),
+        Some(Err(error)) if error.kind() != ErrorKind::NotFound => {
+            tracing::warn!(%error, "the Secret of linked clusters cannot be read");
+        }
+        Some(Err(_)) | None => {}
+    }
     files
 }
 

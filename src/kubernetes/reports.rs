@@ -12,6 +12,7 @@ use crate::{
     support::clock::Tick,
 };
 
+/// Each file has a monitor container of its own, so no real pod comes near this.
 const MAX_FILES: usize = 32;
 
 /// The value, as JSON, of an annotation that begins with [`annotation::FILE_REPORT_PREFIX`].
@@ -25,7 +26,8 @@ pub struct FileAnnotation {
     pub report: PodReport,
 }
 
-/// Each file's annotation with its key, in order of key. One that does not parse is skipped.
+/// Each file's annotation with its key, in order of key. One that does not parse is no monitor's,
+/// and is skipped.
 pub fn file_annotations(pod: &ObjectMeta) -> impl Iterator<Item = (&str, FileAnnotation)> {
     let all = pod.annotations.iter().flatten();
     all.filter(|(key, _)| key.starts_with(annotation::FILE_REPORT_PREFIX))
@@ -41,6 +43,7 @@ pub fn shared_report(pod: &ObjectMeta) -> Option<PodReport> {
 }
 
 /// Every file's report. `source_of` tells which ConfigMap or Secret is mounted at a path.
+/// `first_seen` is left for the pod cache to fill in, since only that knows the earlier reports.
 pub fn reports_on(pod: &ObjectMeta, source_of: impl Fn(&Path) -> Option<Use>) -> Box<[FileReport]> {
     let new = |content, source| FileReport { content, source, first_seen: Tick::ZERO };
     let of_file = |(_, FileAnnotation { file, seed, report })| {
@@ -51,8 +54,8 @@ pub fn reports_on(pod: &ObjectMeta, source_of: impl Fn(&Path) -> Option<Use>) ->
         new(content, source_of(&seed.unwrap_or(file)))
     };
     let mut reports: Vec<_> = file_annotations(pod).map(of_file).collect();
-    // If the shared report matches no file's own, it comes from a monitor that could write only the
-    // shared annotations, so count it as one more file.
+    // An admission policy may let a monitor write the shared annotations and no others. So a shared
+    // report that matches no file's own counts as one more file.
     let shared = shared_report(pod).filter(|it| reports.iter().all(|file| file.content != *it));
     reports.extend(shared.map(|content| new(content, None)));
     reports.into()

@@ -24,10 +24,13 @@ const WRITE_DELAY: TimeDelta = TimeDelta::seconds(2);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ClientState {
     Current,
+    /// Nothing shows which string it holds, and nothing casts doubt on it.
     Unknown,
     /// Unknown too, but it started before the copy was last written.
     PerhapsBehind,
+    /// It holds an old string, of whose addresses a majority are still the database's.
     Behind,
+    /// It holds an old string that has lost that majority.
     AtRisk,
 }
 

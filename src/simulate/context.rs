@@ -376,7 +376,7 @@ impl Database for Rc<Process> {
     }
 
     async fn diagnose(&self, _: &str) -> Option<String> {
-        self.sleep(self.hall.simulation.millis(200..=3000)).await;
+        self.sleep(self.hall.simulation.random_millis(200..=3000)).await;
         None
     }
 

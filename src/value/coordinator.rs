@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use super::error::{Remark, quoted};
 
+/// FoundationDB appends this to an address that it got by resolving a name.
 const FROM_HOSTNAME: &str = "(fromHostname)";
 
 pub struct Coordinator {
@@ -33,6 +34,7 @@ impl Coordinator {
         let exact = exact && suffix.is_none_or(|(_, after)| after.is_empty());
         let warning = (!exact).then(|| {
             let why = "it wraps a number that is out of range and ignores trailing text";
+            // The first wording is for a value that must not be shown, such as a Secret's.
             Remark::new(
                 format!("FoundationDB reads a coordinator as another address: {why}"),
                 format!("FoundationDB reads {} as {address}: {why}", quoted(text)),
@@ -51,7 +53,8 @@ fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// Anything shaped like `labels:port` is a name, unless it is numeric with four digits or more.
+/// Anything shaped like `labels:port` is a name, unless it looks like an IPv4 address. FoundationDB's
+/// test for that counts digits, not labels: `1.2.3:4500` is a name, and `10.2.3:4500` is not.
 fn is_dns_name(text: &str) -> bool {
     let Some((host, port)) = text.strip_suffix(":tls").unwrap_or(text).split_once(':') else {
         return false;
@@ -66,6 +69,7 @@ fn is_dns_name(text: &str) -> bool {
 
 /// C's `strtol`: a leading integer, saturated, and the rest of the text.
 fn leading_integer(text: &str) -> Option<(i64, &str)> {
+    // It skips leading white space. The other kinds were removed when the file was read.
     let text = text.trim_start_matches(['\x0b', '\x0c']);
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let rest = unsigned.trim_start_matches(|c: char| c.is_ascii_digit());

@@ -1,5 +1,5 @@
-//! An index of the audited databases that a text might belong to. It only saves judging every copy
-//! against every database: the judge still decides whose the copy is.
+//! An index of the audited databases that a text might belong to, so that no copy need be judged
+//! against every database. The judge still decides whose the copy is.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -9,15 +9,18 @@ use crate::{
     value::{Evidence, mentions},
 };
 
-/// The most databases that one clue may yield for one description.
+/// The most databases that one clue may yield for one description. Only a text with no known ID or
+/// coordinator can have so many. It is Foreign to them all, and is listed under the first ones.
 const MAX_CANDIDATES: usize = 16;
 
 #[derive(PartialEq, Eq, Hash)]
 enum OwnerClue<'a> {
     /// A generation ID or a coordinator.
     Known(String),
+    /// The Kubernetes cluster and namespace of one of its halls.
     Home(Home<'a>),
-    None,
+    /// Every database has this one.
+    DescriptionOnly,
 }
 
 /// The indices of the databases that have each description and clue.
@@ -26,6 +29,7 @@ pub struct Attribution<'a>(HashMap<(&'a str, OwnerClue<'a>), BTreeSet<usize>>);
 /// Each `description:ID` in `text` that may begin a connection string, even one that is cut short.
 fn heads(text: &str) -> impl Iterator<Item = (&str, &str)> {
     text.match_indices(':').filter_map(|(at, _)| {
+        // A Java properties file writes a colon as `\:`.
         let (before, after) = (text[..at].trim_end_matches('\\'), &text[at + 1..]);
         let earlier = before.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
         // The `n` of an escaped line break is no part of the description.
@@ -46,13 +50,14 @@ pub fn may_hold_a_string(key: Option<&str>, text: &str) -> bool {
 impl<'a> Attribution<'a> {
     pub fn new(databases: impl Iterator<Item = (&'a AuditedDatabase, &'a Evidence)>) -> Self {
         let mut index = HashMap::<_, BTreeSet<_>>::new();
-        for (database, (group, evidence)) in databases.enumerate() {
+        for (position, (database, evidence)) in databases.enumerate() {
             for description in &evidence.descriptions {
                 let known =
                     evidence.ids.iter().chain(&evidence.addresses).cloned().map(OwnerClue::Known);
-                let homes = group.halls.iter().map(|hall| OwnerClue::Home(hall.found_hall.home()));
-                for clue in known.chain(homes).chain([OwnerClue::None]) {
-                    index.entry((&**description, clue)).or_default().insert(database);
+                let homes =
+                    database.halls.iter().map(|hall| OwnerClue::Home(hall.found_hall.home()));
+                for clue in known.chain(homes).chain([OwnerClue::DescriptionOnly]) {
+                    index.entry((&**description, clue)).or_default().insert(position);
                 }
             }
         }
@@ -63,7 +68,7 @@ impl<'a> Attribution<'a> {
     pub fn candidates(&self, text: &'a str, home: Home<'a>) -> Vec<BTreeSet<usize>> {
         let mut clues = BTreeMap::<&str, BTreeSet<String>>::new();
         for (description, id) in heads(text) {
-            if self.0.contains_key(&(description, OwnerClue::None)) {
+            if self.0.contains_key(&(description, OwnerClue::DescriptionOnly)) {
                 clues.entry(description).or_default().insert(id.to_owned());
             }
         }
@@ -76,7 +81,7 @@ impl<'a> Attribution<'a> {
             let surest_first: [BTreeSet<_>; 3] = [
                 known.collect(),
                 having(OwnerClue::Home(home)).collect(),
-                having(OwnerClue::None).collect(),
+                having(OwnerClue::DescriptionOnly).collect(),
             ];
             surest_first.into_iter().find(|found| !found.is_empty())
         };

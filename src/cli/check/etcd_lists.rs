@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use super::judged::{Judged, Reference};
 use crate::value::{Basis, DoubtKind, Endpoint, Format};
 
+/// The format in which the value resembles this cluster. If it resembles it in both or in neither,
+/// the syntax decides: `name=URL` entries are a list of peers, and anything else is endpoints.
 pub fn format_of(key: Option<&str>, text: &str, reference: Reference<'_>) -> Format {
+    // Even where a person has set `adopt`, which accepts any text, only evidence shows a format.
     let reference = Reference { basis: Basis::Evidence, ..reference };
     let resembles = |format| {
         let judged = reference.judge_text(format, text);
@@ -39,10 +42,10 @@ pub fn may_be_a_list(key: Option<&str>, text: &str, reference: Reference<'_>) ->
     }
     let format = format_of(key, text, reference);
     let judged = reference.judge_text(format, text);
-    let is_whole = format.parse(text).is_ok();
+    let is_nothing_but_a_list = format.parse(text).is_ok();
     // A member's own configuration holds its address and its initial peers. Neither is a copy.
-    let is_a_setting =
-        !is_whole && (format == Format::InitialCluster || names_one_member(&judged, reference));
+    let is_a_setting = !is_nothing_but_a_list
+        && (format == Format::InitialCluster || names_one_member(&judged, reference));
     let is_possible = reference.answer.is_none_or(|answer| answer.spelled_as(format).is_ok());
     judged.doubt != Some(DoubtKind::Unrelated) && is_possible && !is_a_setting
 }
@@ -53,6 +56,7 @@ pub fn names_one_member(judged: &Judged, reference: Reference<'_>) -> bool {
     let Some((held, answer)) = judged.stale_value.as_ref().zip(reference.answer) else {
         return false;
     };
+    // A URL that several members advertise, such as their Service's, names none of them.
     let own = held.members.iter().filter(|url| !answer.shared.contains(*url));
     let urls: Vec<Endpoint> = own.filter_map(|url| url.parse().ok()).collect();
     let mut named = answer
@@ -60,6 +64,8 @@ pub fn names_one_member(judged: &Judged, reference: Reference<'_>) -> bool {
         .iter()
         .filter(|member| urls.iter().any(|url| member.client_urls.contains(url)));
     let (Some(member), None) = (named.next(), named.next()) else { return false };
-    let localities = member.client_urls.iter().map(Endpoint::locality).collect::<BTreeSet<_>>();
-    urls.iter().all(|url| member.client_urls.contains(url) || !localities.contains(&url.locality()))
+    // Any other URL must be of another sort, such as `localhost` beside a routable address. One of
+    // the same sort would be a former member's.
+    let sorts = member.client_urls.iter().map(Endpoint::locality).collect::<BTreeSet<_>>();
+    urls.iter().all(|url| member.client_urls.contains(url) || !sorts.contains(&url.locality()))
 }

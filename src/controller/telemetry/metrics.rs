@@ -33,6 +33,7 @@ pub struct Metrics(Arc<Mutex<MetricsState>>);
 struct MetricsState {
     own_hall: String,
     is_leader: bool,
+    /// Whether the controller can list its ConnectionSyncs, as of the current scrape.
     has_caches: bool,
     peers: Vec<PeerStatus>,
     halls: BTreeMap<u64, HallSeries>,
@@ -42,10 +43,9 @@ struct MetricsState {
 #[derive(Debug)]
 struct HallSeries {
     labels: Labels,
-    /// The label that tells apart databases of one name. It is kept when `withdraw` clears the
-    /// status.
+    /// The label that tells apart databases of one name. It outlasts `forget_status`.
     cluster_id: Labels,
-    /// Empty, which reads as Pending, before the first reconcile and on a standby.
+    /// Empty, which reads as Pending, until this replica's first reconcile as leader.
     status: ConnectionSyncStatus,
     repairs: BTreeMap<String, u64>,
     generation_changes: u64,
@@ -144,6 +144,7 @@ impl HallMetrics {
         self.change(|hall| hall.evictions += 1);
     }
 
+    /// `repaired` names rows of `status.targets`. Subscribers have no series of their own.
     pub fn record<'a>(
         &self,
         status: Option<ConnectionSyncStatus>,
@@ -170,6 +171,7 @@ impl HallMetrics {
                 (row.name.clone(), hall.repairs.get(&row.name).copied().unwrap_or(0))
             };
             hall.repairs = status.targets.iter().map(count).collect();
+            // No gauge reads these, so they need not take memory.
             hall.status = ConnectionSyncStatus {
                 connection_string: None,
                 seed_connection_string: None,
@@ -180,7 +182,8 @@ impl HallMetrics {
         });
     }
 
-    pub fn withdraw(&self) {
+    /// For a replica that stands by: if it leads again, it must not export the verdict of back then.
+    pub fn forget_status(&self) {
         self.change(|hall| hall.status = ConnectionSyncStatus::default());
     }
 }

@@ -40,7 +40,7 @@ impl Simulation {
     /// deadline.
     pub fn a_while(&self) -> Duration {
         let longest = if self.rng.borrow_mut().bool() { 2_000 } else { 30_000 };
-        self.millis(1..=longest)
+        self.random_millis(1..=longest)
     }
 }
 
@@ -65,7 +65,7 @@ impl Hall {
             return self.time_out("a read is lost on its way to the API server").await;
         }
         let reply = read();
-        self.simulation.time.sleep(self.simulation.millis(1..=6)).await;
+        self.simulation.time.sleep(self.simulation.random_millis(1..=6)).await;
         reply
     }
 
@@ -90,12 +90,12 @@ impl Hall {
             });
             return self.time_out("a write is held up on its way to the API server").await;
         }
-        simulation.time.sleep(simulation.millis(1..=4)).await;
+        simulation.time.sleep(simulation.random_millis(1..=4)).await;
         let reply = write();
         if simulation.strikes(Fault::LostReply) {
             return self.time_out("the reply to a write is lost").await;
         }
-        simulation.time.sleep(simulation.millis(1..=4)).await;
+        simulation.time.sleep(simulation.random_millis(1..=4)).await;
         reply
     }
 
@@ -105,7 +105,7 @@ impl Hall {
         let simulation = &self.simulation;
         let deadline = simulation.now() + READ_DEADLINE;
         let reached = simulation.databases.borrow().reached_by(way);
-        let mut ready_at = simulation.now() + simulation.millis(2..=150);
+        let mut ready_at = simulation.now() + simulation.random_millis(2..=150);
         if let Some(database) = reached.filter(|_| !simulation.strikes(Fault::LostRead)) {
             while ready_at < deadline {
                 simulation.time.until(ready_at).await;

@@ -77,7 +77,7 @@ impl Hall {
                 self.wake_operator();
             }
         }
-        simulation.time.sleep(simulation.millis(5..=100)).await;
+        simulation.time.sleep(simulation.random_millis(5..=100)).await;
         if life == self.operator.restarts.get() {
             self.overwrite(config_map, text, MANAGER);
         }

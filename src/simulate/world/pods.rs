@@ -145,7 +145,7 @@ impl Hall {
                     reporter.wrote(report, succeeded, simulation.now());
                     Duration::ZERO
                 }
-                _ if read.is_none() => simulation.millis(1..=300),
+                _ if read.is_none() => simulation.random_millis(1..=300),
                 ReportStep::WaitUntil(at) => at.saturating_sub(now),
                 ReportStep::Idle => Duration::from_hours(1),
             };
@@ -170,7 +170,7 @@ impl Hall {
             // Upstream's monitor applies every annotation that it has cached, foreign ones included.
             if !before.is_empty() && hall.simulation.strikes(Fault::RestoredAnnotation) {
                 let time = hall.simulation.time.clone();
-                time.after(hall.simulation.millis(1..=500), move || {
+                time.after(hall.simulation.random_millis(1..=500), move || {
                     hall.log(|| "upstream's monitor restores an old annotation".to_owned());
                     hall.annotate(index, |object| object.reports = before);
                 });

@@ -91,7 +91,10 @@ impl Hall {
                 process.queue(simulation.lasting(simulation.a_while()), event);
             } else {
                 process.queue(
-                    troubles.events_delayed.get().max(simulation.now() + simulation.millis(1..=8)),
+                    troubles
+                        .events_delayed
+                        .get()
+                        .max(simulation.now() + simulation.random_millis(1..=8)),
                     event,
                 );
             }
@@ -110,7 +113,7 @@ impl Process {
         hall.subscribers()
             .for_each(|(index, site)| self.note_subscriber(index, hall.entry(&site.place)));
         let watches = async {
-            hall.simulation.time.sleep(hall.simulation.millis(50..=200)).await;
+            hall.simulation.time.sleep(hall.simulation.random_millis(50..=200)).await;
             self.pods
                 .replace(Some(hall.pods.iter().map(|pod| pod.object.borrow().clone()).collect()));
             self.workload_pods.replace(
@@ -254,7 +257,7 @@ impl Process {
         let (hall, simulation) = (self.hall.clone(), &self.hall.simulation);
         self.is_alive.set(false);
         hall.processes.borrow_mut().retain(|process| process.is_alive.get());
-        let delay = simulation.millis(200..=3000);
+        let delay = simulation.random_millis(200..=3000);
         simulation.lasting(delay);
         simulation.time.after(delay, move || {
             if hall.is_running.get() && hall.processes.borrow().is_empty() {

@@ -54,13 +54,13 @@ impl Simulation {
         let (simulation, place) = (self.clone(), place.clone());
         let is_broken = is_a_replacement && workload.kind == WorkloadKind::Broken;
         self.time.spawn(async move {
-            simulation.time.sleep(simulation.millis(200..=3000)).await;
+            simulation.time.sleep(simulation.random_millis(200..=3000)).await;
             simulation.change_workload_pod(&name, |pod| {
                 pod.took = Some((simulation.now(), simulation.api.borrow().text(&place)));
                 Rc::make_mut(&mut pod.object).uses[0].taken_at =
                     Some(simulation.time.now().stamp());
             });
-            simulation.time.sleep(simulation.millis(200..=5000)).await;
+            simulation.time.sleep(simulation.random_millis(200..=5000)).await;
             simulation.change_workload_pod(&name, |pod| {
                 pod.is_ready = !is_broken;
                 Rc::make_mut(&mut pod.object)
@@ -83,7 +83,7 @@ impl Simulation {
         workload.pods.borrow_mut().retain(|pod| *pod.object.name != *name);
         self.workload_changed();
         let simulation = self.clone();
-        self.time.after(self.millis(1..=2000), move || simulation.add_workload_pod());
+        self.time.after(self.random_millis(1..=2000), move || simulation.add_workload_pod());
     }
 
     fn workload_changed(self: &Rc<Self>) {

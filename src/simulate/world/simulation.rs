@@ -27,6 +27,7 @@ use crate::{
 };
 
 impl Simulation {
+    /// `program` is what each controller process runs: the real worker, or a mutant of it.
     pub fn new(
         scenario: &Scenario,
         program: Program,
@@ -38,6 +39,7 @@ impl Simulation {
         let setups = scenario.halls.value.iter().map(|setup| setup.value.clone());
         let simulation = Rc::new(Self {
             halls: setups.map(|setup| HallState::new(setup, scenario)).collect(),
+            // The world models one workload at most.
             workload: scenario.subscribers.iter().find_map(|it| {
                 ModelWorkload::of(&it.value, CopySite::subscriber(&it.value, scenario.database))
             }),
@@ -46,6 +48,7 @@ impl Simulation {
             program,
             databases: RefCell::new(databases),
             rng: RefCell::new(rng),
+            // No faults strike until a step of the scenario asks for them.
             rates: Cell::default(),
             calm_at: Cell::default(),
             tally: RefCell::default(),
@@ -77,11 +80,12 @@ impl Simulation {
         self.violation.borrow_mut().get_or_insert(Violation { promise, at: self.now(), detail });
     }
 
+    /// A connection string as a timeline shows it, by the name of its generation.
     pub fn name(&self, text: Option<&str>) -> String {
         self.databases.borrow().name(text)
     }
 
-    pub fn millis(&self, range: std::ops::RangeInclusive<u64>) -> Duration {
+    pub fn random_millis(&self, range: std::ops::RangeInclusive<u64>) -> Duration {
         Duration::from_millis(self.rng.borrow_mut().u64(range))
     }
 

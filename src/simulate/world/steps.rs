@@ -120,9 +120,9 @@ impl Simulation {
     fn spread(self: &Rc<Self>, answers_in: Duration) {
         let (simulation, answers_at) = (self.clone(), self.now() + answers_in);
         self.time.spawn(async move {
-            simulation.time.sleep(simulation.millis(150..=190)).await;
+            simulation.time.sleep(simulation.random_millis(150..=190)).await;
             simulation.halls().for_each(|hall| hall.follow_database());
-            simulation.time.until(answers_at + simulation.millis(1..=90)).await;
+            simulation.time.until(answers_at + simulation.random_millis(1..=90)).await;
             simulation.halls().for_each(|hall| hall.poll());
         });
     }
@@ -284,7 +284,7 @@ impl Hall {
             &format!("hall {} moves the coordinators", self.setup.name),
             |databases| {
                 databases.all[database].recovered_at =
-                    simulation.now() + simulation.millis(1450..=1570);
+                    simulation.now() + simulation.random_millis(1450..=1570);
                 databases.change_coordinators(database)
             },
         )?;

@@ -108,12 +108,18 @@ fn the_same_id_with_other_addresses_is_a_disagreement(lab: &Lab) {
 
 fn a_bad_file_is_refused_with_its_cause(lab: &Lab) {
     let hall = cluster("a", &json!("db:x@127.0.0.1:1")).to_string();
+    let config_map = |string| {
+        let data = json!({"cluster-file": string});
+        json!({"kind": "ConfigMap", "metadata": {"name": "mydb-a-config"}, "data": data})
+    };
+    let [old, new] = ["db:w@127.0.0.1:1", "db:x@127.0.0.1:1"].map(config_map);
     for (contents, cause) in [
         ("kind: Secret\ndata: {password: hunter2\n", "neither YAML nor JSON"),
         ("NAME     AGE\nmydb-a   3d\n", "save it with -o yaml"),
         (r#"{"kind": "ConfigMap", "metadata": 7}"#, "a ConfigMap has no name"),
         (&hall.replace("true", "[]"), "FoundationDBCluster default/mydb-a is malformed"),
         (&hall.repeat(2), "is in it twice"),
+        (&format!("{hall}{old}{new}"), "default/mydb-a-config is in it twice, with two values"),
         (&"[".repeat(100_000), "neither YAML nor JSON"),
     ] {
         let stderr = check(lab, contents, &[]).exited_with(2).stderr;

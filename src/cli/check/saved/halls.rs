@@ -21,7 +21,8 @@ use crate::{
 /// file.
 const MAX_CLUSTERS: usize = 50_000;
 
-/// The halls in one dump. Other ConfigMaps and pods that may hold a string go into `inventory`.
+/// The halls in one dump. Every ConfigMap and pod is also offered to `inventory`, which keeps those
+/// that may be an application's copy.
 pub fn found_halls(
     objects: &[DumpedObject],
     file: Option<&str>,
@@ -39,20 +40,28 @@ pub fn found_halls(
             "it is over the limit of {MAX_CLUSTERS} FoundationDBClusters"
         );
     }
-    let config_maps: HashMap<_, _> = all(DumpedKind::ConfigMap)
-        .map(|object| ((&*object.namespace, &*object.name), object))
-        .collect();
+    let mut config_maps = HashMap::<_, Vec<_>>::new();
+    for object in all(DumpedKind::ConfigMap) {
+        config_maps.entry((&*object.namespace, &*object.name)).or_default().push(object);
+    }
 
     let mut found_halls = Vec::new();
     for ((namespace, name), object) in clusters {
-        let cluster = object.parse::<ClusterObject>()?.into_cluster(None)?;
+        // `check` does not report who wrote the status last.
+        let last_writer = None;
+        let cluster = object.parse::<ClusterObject>()?.into_cluster(last_writer)?;
         let mut found_hall = FoundHall::of_cluster(file, namespace, name, cluster);
         for (place, entry) in found_hall.config_maps() {
-            if let Some(found) = config_maps.get(&(namespace, &*place.name)) {
-                let found = found.parse::<DataObject>()?.entry(place.kind, place.key.as_deref());
+            for object in config_maps.get(&(namespace, &*place.name)).into_iter().flatten() {
+                let found = object.parse::<DataObject>()?.entry(place.kind, place.key.as_deref());
+                if let (Ok(Some(earlier)), Ok(found)) = (&*entry, &found) {
+                    ensure!(earlier.text == found.text, "{object} is in it twice, with two values");
+                }
                 *entry = found.map(Rc::new).map(Some);
             }
         }
+        // The operator's ConfigMap has two possible names. If the dump has neither, it may have been
+        // saved without ConfigMaps, so the copy is unknown and not Missing.
         if found_hall.config_maps().all(|(_, entry)| *entry == Ok(None))
             && let Some((_, entry)) = found_hall.config_maps().next()
         {
