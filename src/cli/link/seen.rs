@@ -92,6 +92,12 @@ fn problem_of(
             "cannot read {peer}: {problem}. If pods reach it at another address, pass --server"
         ));
     }
+    // Its halls can show before the peer counts as up, and until then `status` warns of it.
+    if !reading.up {
+        return Some(format!(
+            "has had no answer from {peer} yet. If pods reach it at another address, pass --server"
+        ));
+    }
     // A hall that has pinned nothing may be ours if it has our name.
     let is_of_our_database = |other: &&ConnectionSync| match (
         &status.identity,
