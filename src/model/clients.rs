@@ -21,7 +21,7 @@ pub const ROLLED_KINDS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
 #[derive(Clone)]
 pub struct Client {
     pub pod: Rc<Pod>,
-    /// The copy's name in status, such as `cm/app:cluster-file`.
+    /// The copy's name in status, such as `configmap/app:cluster-file`.
     pub copy: Rc<str>,
     pub delivery: Delivery,
     pub state: ClientState,
